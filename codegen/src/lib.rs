@@ -1,0 +1,1 @@
+//! Back ends of `metrics-dsl`.

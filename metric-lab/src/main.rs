@@ -1,0 +1,3 @@
+//! Kernel workloads and probes.
+
+fn main() {}

@@ -1,0 +1,166 @@
+//! Compiled formulas and the one evaluator.
+
+use crate::{BinaryOp, List, Missing, Number, Text, Value};
+
+/// Something that a formula reads.
+///
+/// An event is named as `perf stat -e` takes it: `amd_iommu/mem_dte_hit/`, `cpu/event=0x45/k`,
+/// `ls_l1_d_tlb_miss.all`, `page-faults`, `iommu:map`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// An event's count.
+    Event(Text),
+    /// The length of the interval in seconds: perf's `duration_time`.
+    IntervalSec,
+    /// A fact about the host, in lower case and without its `#`.
+    Literal(Text),
+    /// 1 where the host has the event, else 0.
+    HasEvent(Text),
+    /// How many PMU instances are summed into the event's count.
+    SourceCount(Text),
+    /// How many readings are summed into the event's count.
+    AggrNr(Text),
+    /// 1 where the host's CPU id matches the pattern, else 0.
+    CpuidMatches(Text),
+}
+
+/// One step of a formula. Operands are the positions of earlier steps.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Node {
+    /// A constant.
+    Number(f64),
+    /// The input at this position of [`Formula::inputs`].
+    Input(u32),
+    /// `-a`
+    Neg(u32),
+    /// An operator or function of two operands.
+    Binary(BinaryOp, u32, u32),
+    /// `then if condition else otherwise`
+    If {
+        /// Chooses the branch.
+        condition: u32,
+        /// The result where the condition is not 0.
+        then: u32,
+        /// The result where it is 0.
+        otherwise: u32,
+    },
+}
+
+/// A formula with every name resolved, as a flat list of steps whose last gives the result.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Formula {
+    inputs: List<Input>,
+    nodes: List<Node>,
+}
+
+/// Working memory for [`Formula::evaluate`], kept between calls so that they don't allocate.
+#[derive(Clone, Debug, Default)]
+pub struct Scratch(Vec<Value>);
+
+impl Formula {
+    /// Joins the parts. A step that points at no earlier step or input is undefined.
+    pub const fn new(inputs: List<Input>, nodes: List<Node>) -> Self {
+        Self { inputs, nodes }
+    }
+
+    /// What the formula reads, each once.
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    /// The steps, operands first.
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    /// The events that it counts, each once.
+    pub fn events(&self) -> impl Iterator<Item = &str> {
+        self.inputs.iter().filter_map(|input| match input {
+            Input::Event(name) => Some(name.as_ref()),
+            _ => None,
+        })
+    }
+
+    /// The formula's value. `input` gives the value of the input at a position of [`Self::inputs`].
+    pub fn evaluate(&self, scratch: &mut Scratch, mut input: impl FnMut(usize) -> Value) -> Value {
+        let values = &mut scratch.0;
+        values.clear();
+        for node in self.nodes.iter() {
+            let at = |index: u32| values.get(index as usize).copied().unwrap_or(UNDEFINED);
+            values.push(match *node {
+                Node::Number(value) => Number::new(value),
+                Node::Input(index) if (index as usize) < self.inputs.len() => input(index as usize),
+                Node::Input(_) => UNDEFINED,
+                Node::Neg(operand) => at(operand).map(Number::negated),
+                Node::Binary(op, left, right) => op.apply(at(left), at(right)),
+                Node::If { condition, then, otherwise } => at(condition)
+                    .and_then(|test| at(if test.get() != 0.0 { then } else { otherwise })),
+            });
+        }
+        values.last().copied().unwrap_or(UNDEFINED)
+    }
+
+    /// The formula for one host: inputs that `known` answers become constants, and branches that
+    /// are then never taken are dropped with their inputs, so that those are not counted.
+    pub fn specialise(&self, mut known: impl FnMut(&Input) -> Option<f64>) -> Self {
+        let answers: Vec<Option<f64>> = self.inputs.iter().map(&mut known).collect();
+        let answer = |index: usize| answers.get(index).copied().flatten();
+        let mut scratch = Scratch::default();
+        // What has a value without any count is a constant.
+        let _ = self.evaluate(&mut scratch, |index| answer(index).map_or(UNDEFINED, Number::new));
+        let taken = |condition: u32, then: u32, otherwise: u32| {
+            let test = scratch.0.get(condition as usize)?.ok()?;
+            Some(if test.get() != 0.0 { then } else { otherwise })
+        };
+
+        let mut needed = vec![false; self.nodes.len()];
+        if let Some(result) = needed.last_mut() {
+            *result = true;
+        }
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            let operands = match *node {
+                _ if !needed[index] => continue,
+                Node::Number(_) | Node::Input(_) => continue,
+                Node::Neg(operand) => [operand; 3],
+                Node::Binary(_, left, right) => [left, right, right],
+                Node::If { condition, then, otherwise } => taken(condition, then, otherwise)
+                    .map_or([condition, then, otherwise], |branch| [branch; 3]),
+            };
+            for operand in operands.into_iter().filter(|&operand| (operand as usize) < index) {
+                needed[operand as usize] = true;
+            }
+        }
+
+        let (mut inputs, mut nodes) = (Vec::new(), Vec::new());
+        let mut input_moved_to = vec![None; self.inputs.len()];
+        let mut moved_to = vec![u32::MAX; self.nodes.len()];
+        for (index, node) in self.nodes.iter().enumerate().filter(|(index, _)| needed[*index]) {
+            let at = |operand: u32| moved_to.get(operand as usize).copied().unwrap_or(u32::MAX);
+            nodes.push(match *node {
+                Node::Number(value) => Node::Number(value),
+                Node::Input(old) => match (answer(old as usize), self.inputs.get(old as usize)) {
+                    (None, Some(input)) => {
+                        Node::Input(*input_moved_to[old as usize].get_or_insert_with(|| {
+                            inputs.push(input.clone());
+                            inputs.len() as u32 - 1
+                        }))
+                    }
+                    (value, _) => Node::Number(value.unwrap_or(f64::NAN)),
+                },
+                Node::Neg(operand) => Node::Neg(at(operand)),
+                Node::Binary(op, left, right) => Node::Binary(op, at(left), at(right)),
+                Node::If { condition, then, otherwise } => {
+                    if let Some(branch) = taken(condition, then, otherwise) {
+                        moved_to[index] = at(branch);
+                        continue;
+                    }
+                    Node::If { condition: at(condition), then: at(then), otherwise: at(otherwise) }
+                }
+            });
+            moved_to[index] = nodes.len() as u32 - 1;
+        }
+        Self::new(inputs.into(), nodes.into())
+    }
+}
+
+const UNDEFINED: Value = Err(Missing::Undefined);

@@ -1,0 +1,3 @@
+//! Counts events and prints metrics.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Compiles metric definitions.
+
+fn main() {}

@@ -1,0 +1,83 @@
+//! Text and numbers for people to read.
+
+use std::fmt::{self, Write};
+
+/// Shows text on one line of a terminal, with its control characters spelt out.
+#[derive(Clone, Copy, Debug)]
+pub struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let acts = |c: char| {
+            c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        };
+        padded(f, |out| {
+            self.0.chars().try_for_each(|c| {
+                if acts(c) { write!(out, "{}", c.escape_default()) } else { out.write_char(c) }
+            })
+        })
+    }
+}
+
+/// Shows a number to four significant digits, or all its whole digits. Only 0 is shown as `0`.
+#[derive(Clone, Copy, Debug)]
+pub struct Significant(pub f64);
+
+impl fmt::Display for Significant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (value, size) = (self.0, self.0.abs());
+        padded(f, |out| {
+            if size == 0.0 {
+                out.write_char('0')
+            } else if (1e-6..1e15).contains(&size) {
+                let decimals = (3.0 - size.log10().floor()).max(0.0) as usize;
+                write!(out, "{value:.decimals$}")
+            } else {
+                write!(out, "{value:.3e}")
+            }
+        })
+    }
+}
+
+/// Honours the formatter's width without building the text first.
+fn padded(
+    f: &mut fmt::Formatter<'_>,
+    write: impl Fn(&mut dyn Write) -> fmt::Result,
+) -> fmt::Result {
+    struct Length(usize);
+    impl Write for Length {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 += text.chars().count();
+            Ok(())
+        }
+    }
+
+    let Some(width) = f.width() else { return write(f) };
+    let mut length = Length(0);
+    write(&mut length)?;
+    let gap = width.saturating_sub(length.0);
+    let before = if f.align() == Some(fmt::Alignment::Right) { gap } else { 0 };
+    (0..before).try_for_each(|_| f.write_char(' '))?;
+    write(f)?;
+    (before..gap).try_for_each(|_| f.write_char(' '))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_values_keep_their_digits() {
+        let shown = [0.0, -0.0, 0.04, 3.0, 75.0, 1234.56, 9_876_543.2, 1.5e-9, -2.5]
+            .map(|value| Significant(value).to_string());
+        let expected =
+            ["0", "0", "0.04000", "3.000", "75.00", "1235", "9876543", "1.500e-9", "-2.500"];
+        assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn escapes_are_spelt_out_and_padded() {
+        assert_eq!(format!("{:>12}|", Printable("é\x1b[m\n")), " é\\u{1b}[m\\n|");
+        assert_eq!(format!("{:4}|", Printable("ab")), "ab  |");
+    }
+}
