@@ -2,6 +2,10 @@
 
 pub mod cli;
 mod error;
+pub mod event;
+pub mod host;
+pub mod process;
+pub mod sys;
 pub mod text;
 
 pub use error::{Context, Error, Result};

@@ -52,6 +52,8 @@ pub enum Missing {
     Invalid,
     /// A PMU that may belong to the scope has no known socket or node.
     UnknownLocation,
+    /// The recording does not hold the event.
+    NotRecorded,
     /// A division or remainder by zero, or an overflow.
     Undefined,
 }
@@ -66,6 +68,7 @@ impl Missing {
             Self::NeverScheduled => "never-scheduled",
             Self::Invalid => "invalid",
             Self::UnknownLocation => "unknown-location",
+            Self::NotRecorded => "not-recorded",
             Self::Undefined => "undefined",
         }
     }

@@ -19,7 +19,7 @@ pub fn skip(reason: &str) {
     let test = thread.name().unwrap_or("a test");
     assert!(std::env::var_os("METRIC_EVAL_NO_SKIP").is_none(), "{test} cannot run: {reason}");
     // Not `eprintln!`, whose output the harness hides when a test passes.
-    writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
 }
 
 /// Runs a script of `tests/rig` that fills the rig's cache, and gives the path that it prints.

@@ -1,0 +1,29 @@
+//! Processes: the command that is measured, those that are watched, and this one's signals.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+mod command;
+mod signals;
+mod watched;
+
+pub use command::{Child, ChildOutput};
+pub use signals::Signals;
+pub use watched::Watched;
+
+use crate::{Error, Result};
+
+/// Raises the limit on open files, as far as it takes to hold `wanted` of them.
+pub fn allow_descriptors(wanted: u64) -> Result<()> {
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_none_or(|current| current >= wanted) {
+        return Ok(());
+    }
+    let maximum = limit.maximum.map(|maximum| maximum.max(wanted));
+    setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).map_err(|_| {
+        // `wanted` is often an upper bound, so what is allowed may still do.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        let most = limit.maximum.unwrap_or(u64::MAX);
+        Error::new(format!("this takes up to {wanted} file descriptors, and the limit is {most}"))
+            .with_help(format!("raise the hard limit: `ulimit -n {wanted}`, as root"))
+    })
+}

@@ -1,0 +1,14 @@
+//! The library's only `unsafe` code: `perf_event_open`, and what else has no safe wrapper.
+
+#![allow(unsafe_code)]
+
+pub mod perf;
+
+/// Whether this process was started with `signal` ignored, as `nohup` does for SIGHUP.
+pub(crate) fn is_ignored(signal: libc::c_int) -> bool {
+    // SAFETY: `sigaction` is plain data, for which all zeroes are valid.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: with no new action, the call only writes the current one to `action`.
+    let result = unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
+    result == 0 && action.sa_sigaction == libc::SIG_IGN
+}
