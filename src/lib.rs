@@ -1,10 +1,19 @@
 //! True per-socket AMD IOMMU metrics.
 
 pub mod cli;
+pub mod count;
+pub mod doctor;
 mod error;
+pub mod evaluate;
 pub mod event;
 pub mod host;
+pub mod live;
+pub mod output;
 pub mod process;
+pub mod recording;
+pub mod replay;
+pub mod sample;
+pub mod select;
 pub mod sys;
 pub mod text;
 

@@ -6,7 +6,7 @@ use metrics_dsl::Missing;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::host::{Sysfs, sysfs};
+use crate::host::{IOMMU_PMU, Sysfs, sysfs};
 
 /// Why an event cannot be counted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -39,6 +39,20 @@ impl Refusal {
 
     pub(crate) fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+
+    pub(crate) fn no_pmu(name: &str) -> Self {
+        let refusal = Self::new(Missing::NoPmu, format!("this host has no {name} PMU"));
+        match name {
+            IOMMU_PMU => refusal.with_help(
+                "it takes an AMD host, not a guest, with the IOMMU on in the firmware and no \
+             `amd_iommu=off` or `iommu=off` on the kernel's command line; see `metric-eval doctor`",
+            ),
+            "cpu" => {
+                refusal.with_help("a virtual machine has one only if its host passes it through")
+            }
+            _ => refusal,
+        }
     }
 
     /// Explains an error of `perf_event_open`.

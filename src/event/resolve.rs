@@ -56,13 +56,15 @@ pub struct Event {
 impl Event {
     /// Its attributes on its PMU's first instance. Nothing is excluded but by its modifiers.
     pub fn attr(&self) -> perf_event_attr {
-        self.attr_on(self.pmu.instances.first().map_or(PERF_TYPE_RAW, |instance| instance.kind))
+        let first = self.pmu.instances.first().map_or(PERF_TYPE_RAW, |instance| instance.kind);
+        self.attr_on(first, Config::default())
     }
 
-    pub(crate) fn attr_on(&self, instance_kind: u32) -> perf_event_attr {
+    pub(crate) fn attr_on(&self, instance_kind: u32, filter: Config) -> perf_event_attr {
         let mut attr = perf_event_attr::default();
         attr.type_ = self.kind.unwrap_or(instance_kind);
-        [attr.config, attr.config1, attr.config2, attr.config3] = self.config;
+        [attr.config, attr.config1, attr.config2, attr.config3] =
+            std::array::from_fn(|word| self.config[word] | filter[word]);
         // Naming one of a set excludes the others.
         let excludes = |letter: char, set: &str| {
             let named = |letter: char| self.modifiers.contains(letter);
@@ -105,6 +107,7 @@ pub struct Resolver<'a> {
     folder: PathBuf,
     instance_names: Vec<String>,
     pmus: HashMap<String, (Arc<Pmu>, Encoder)>,
+    events: HashMap<String, Result<Event, Refusal>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -114,11 +117,50 @@ impl<'a> Resolver<'a> {
         let mut instance_names = sysfs::entries(&folder);
         // So that `amd_iommu_10` follows `amd_iommu_9`.
         instance_names.sort_by_key(String::len);
-        Self { sysfs, catalogue, zen, folder, instance_names, pmus: HashMap::new() }
+        Self {
+            sysfs,
+            catalogue,
+            zen,
+            folder,
+            instance_names,
+            pmus: HashMap::new(),
+            events: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn sysfs(&self) -> &Sysfs {
+        &self.sysfs
     }
 
     /// Finds an event, named as `perf stat -e` takes it.
     pub fn resolve(&mut self, name: &str) -> Result<Event, Refusal> {
+        if let Some(known) = self.events.get(name) {
+            return known.clone();
+        }
+        let event = self.look_up(name);
+        self.events.insert(name.to_owned(), event.clone());
+        event
+    }
+
+    /// perf's `has_event`. The ABI names every generic event, so for those only a try tells.
+    pub(crate) fn has_event(&mut self, name: &str) -> bool {
+        self.resolve(name).is_ok_and(|event| {
+            let mut attr = event.attr();
+            attr.set_disabled(1);
+            attr.set_exclude_kernel(1);
+            let refused =
+                |e: std::io::Error| matches!(e.raw_os_error(), Some(libc::ENOENT | libc::EINVAL));
+            event.kind.is_none()
+                || !crate::sys::perf::open(&mut attr, 0, -1, None).is_err_and(refused)
+        })
+    }
+
+    /// Whether the event can be counted only for the whole host, if this host knows it.
+    pub(crate) fn is_uncore(&mut self, name: &str) -> Option<bool> {
+        self.resolve(name).ok().map(|event| event.pmu.is_uncore())
+    }
+
+    fn look_up(&mut self, name: &str) -> Result<Event, Refusal> {
         let parsed = EventName::parse(name);
         if let Some(letter) = parsed.modifiers.chars().find(|c| !"ukhGHIpPW".contains(*c)) {
             return Err(unsupported(format!("the modifier `{letter}` is not supported")));
@@ -193,7 +235,7 @@ impl<'a> Resolver<'a> {
         let instances = self.instance_names.iter().filter(belongs);
         let instances = instances.map(|instance| Instance::read(&self.folder, instance));
         let instances: Vec<_> = instances.collect::<Result<_, _>>().map_err(unsupported)?;
-        let first = instances.first().ok_or_else(|| no_pmu(&name))?;
+        let first = instances.first().ok_or_else(|| Refusal::no_pmu(&name))?;
         let encoder = Encoder::new(self.folder.join(&first.name));
         let pmu = Pmu { name, instances };
         // Every copy of an IOMMU's counter counts everything, so there must be exactly one.
@@ -222,16 +264,4 @@ fn declared<'c>(
 
 fn unsupported(cause: impl Into<String>) -> Refusal {
     Refusal::new(Missing::Unsupported, cause)
-}
-
-fn no_pmu(name: &str) -> Refusal {
-    let refusal = Refusal::new(Missing::NoPmu, format!("this host has no {name} PMU"));
-    match name {
-        IOMMU_PMU => refusal.with_help(
-            "it takes an AMD host, not a guest, with the IOMMU on in the firmware and no \
-             `amd_iommu=off` or `iommu=off` on the kernel's command line; see `metric-eval doctor`",
-        ),
-        "cpu" => refusal.with_help("a virtual machine has one only if its host passes it through"),
-        _ => refusal,
-    }
 }

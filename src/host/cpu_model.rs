@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::sysfs::{self, Sysfs};
 use crate::{Error, Result};
 
+const AMD: &str = "AuthenticAMD";
+
 /// A CPU model, as CPUID names it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -64,9 +66,13 @@ impl CpuModel {
         })
     }
 
+    pub(crate) fn amd(family: u32, model: u32) -> Self {
+        Self { vendor: AMD.to_owned(), family, model, name: String::new() }
+    }
+
     /// Its Zen generation, if it has one that `catalogue` knows.
     pub fn zen(&self, catalogue: &Catalogue) -> Option<Zen> {
-        catalogue.zen(self.family, self.model).filter(|_| self.vendor == "AuthenticAMD")
+        catalogue.zen(self.family, self.model).filter(|_| self.vendor == AMD)
     }
 }
 
