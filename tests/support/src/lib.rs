@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 mod rig;
+mod rows;
 
 pub use rig::{Outcome, Rig, json_lines};
+pub use rows::{Rows, assert_near};
 
 /// The root of the checkout.
 pub fn checkout() -> PathBuf {

@@ -22,6 +22,40 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+impl Outcome {
+    /// Runs a command on this host.
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
+            status: output.status.code().expect("it was killed by a signal"),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+
+    /// The rows of a run with `--format json` that succeeded.
+    #[track_caller]
+    pub fn rows(&self) -> crate::Rows {
+        assert_eq!(self.status, 0, "{self:?}");
+        crate::Rows::parse(&self.stdout)
+    }
+
+    /// Asserts that it ended with `status`, printed no values, and said each of `words`.
+    #[track_caller]
+    pub fn assert_refused(&self, status: i32, words: &[&str]) {
+        assert_eq!((self.status, self.stdout.as_str()), (status, ""), "{self:?}");
+        self.assert_said(words);
+    }
+
+    /// Asserts that stderr holds each of `words`.
+    #[track_caller]
+    pub fn assert_said(&self, words: &[&str]) {
+        for word in words {
+            assert!(self.stderr.contains(word), "`{word}` is not in: {}", self.stderr);
+        }
+    }
+}
+
 impl Rig {
     /// A rig with `binary`'s folder on its `PATH`, and `options` as `tests/rig/run` takes them.
     pub fn new(binary: &str, options: &str) -> Self {
