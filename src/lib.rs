@@ -2,6 +2,7 @@
 
 pub mod cli;
 pub mod count;
+pub mod definitions;
 pub mod doctor;
 mod error;
 pub mod evaluate;

@@ -9,6 +9,8 @@ use crate::{Formula, List, ModelRange, Models, Text, Zen};
 pub struct Catalogue {
     /// The CPU model map.
     pub cpu_models: List<ModelRange>,
+    /// The declared PMUs.
+    pub pmus: List<PmuDef>,
     /// The declared events.
     pub events: List<EventDef>,
     /// The groups.
@@ -17,11 +19,26 @@ pub struct Catalogue {
     pub metrics: List<MetricDef>,
 }
 
+/// A declared PMU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PmuDef {
+    /// Its name in sysfs, with no instance number.
+    pub name: Text,
+    /// Where it exists.
+    pub models: Models,
+    /// How many events it counts at once, if that is limited.
+    pub counters: Option<u32>,
+    /// Its format fields. Empty where they are not declared.
+    pub terms: List<Text>,
+}
+
 /// A declared event.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventDef {
     /// Its name, as in [`Input::Event`](crate::Input::Event).
     pub name: Text,
+    /// Its name in `.metrics` files: `pmu::name`.
+    pub path: Text,
     /// What it counts.
     pub description: Text,
     /// Where it exists.
@@ -65,6 +82,50 @@ pub struct MetricDef {
     pub formula: Formula,
     /// Not 0 where the value deserves attention.
     pub threshold: Option<Formula>,
+    /// Examples, each of which the compiler has checked.
+    pub examples: List<Example>,
+    /// When perf should not count its events as one group.
+    pub constraint: Option<Constraint>,
+    /// Keys of perf's JSON that only perf acts on, such as `Unit` and `Compat`, with their values.
+    pub perf_keys: List<(Text, Text)>,
+}
+
+/// A metric's value for given inputs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Example {
+    /// Parts of the formula, as text, and their values.
+    pub given: List<(Text, f64)>,
+    /// The metric's value, in its unit.
+    pub value: f64,
+}
+
+/// perf's `MetricConstraint`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Constraint {
+    /// Never group the events.
+    NoGroup,
+    /// Don't group them while the NMI watchdog holds a counter.
+    NoGroupNmi,
+    /// Don't group them while SMT is on.
+    NoGroupSmt,
+    /// Don't group them while the NMI watchdog runs and thresholds are computed.
+    NoThresholdAndNmi,
+}
+
+impl Constraint {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::NoGroup, Self::NoGroupNmi, Self::NoGroupSmt, Self::NoThresholdAndNmi];
+
+    /// Its name in perf's JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::NoGroup => "NO_GROUP_EVENTS",
+            Self::NoGroupNmi => "NO_GROUP_EVENTS_NMI",
+            Self::NoGroupSmt => "NO_GROUP_EVENTS_SMT",
+            Self::NoThresholdAndNmi => "NO_THRESHOLD_AND_NMI",
+        }
+    }
 }
 
 /// The unit of a metric: perf's `ScaleUnit`.
@@ -76,7 +137,40 @@ pub struct Unit {
     pub label: Text,
 }
 
+impl Unit {
+    /// Reads a unit of a `.metrics` file: as perf does, but a bare `%` is `100%`.
+    pub(crate) fn parse(text: &str) -> Self {
+        let text = text.trim();
+        let unscaled = || Self {
+            scale: if text.starts_with('%') { 100.0 } else { 1.0 },
+            label: text.to_owned().into(),
+        };
+        Self::scaled(text).unwrap_or_else(unscaled)
+    }
+
+    /// Reads a number and the label after it.
+    pub(crate) fn scaled(text: &str) -> Option<Self> {
+        let in_number = |byte: &u8| byte.is_ascii_digit() || b".eE+-".contains(byte);
+        let longest = text.bytes().take(64).take_while(in_number).count();
+        (1..=longest).rev().find_map(|end| {
+            Some(Self { scale: text[..end].parse().ok()?, label: text[end..].to_owned().into() })
+        })
+    }
+}
+
+impl EventDef {
+    /// The PMU or tracepoint system that it is declared in.
+    pub fn pmu(&self) -> &str {
+        self.path.split_once("::").map_or("", |(pmu, _)| pmu)
+    }
+}
+
 impl Catalogue {
+    /// The generations up to the newest in the model map. With no map, Zen 1 to 6.
+    pub fn generations(&self) -> impl Iterator<Item = Zen> + use<> {
+        (1..=Zen::newest(self.cpu_models.iter()).0).map(Zen)
+    }
+
     /// The generation of an AMD CPU.
     pub fn zen(&self, family: u32, model: u32) -> Option<Zen> {
         let holds = |range: &&ModelRange| {

@@ -46,7 +46,48 @@ pub enum Node {
     },
 }
 
+impl Node {
+    /// Its operands, in the order in which they are written.
+    pub(crate) fn operands(self) -> impl DoubleEndedIterator<Item = u32> {
+        let operands = match self {
+            Self::Number(_) | Self::Input(_) => [None; 3],
+            Self::Neg(operand) => [Some(operand), None, None],
+            Self::Binary(_, left, right) => [Some(left), Some(right), None],
+            Self::If { condition, then, otherwise } => [then, condition, otherwise].map(Some),
+        };
+        operands.into_iter().flatten()
+    }
+
+    /// The same step, on operands that have moved.
+    pub(crate) fn moved(self, to: impl Fn(u32) -> u32) -> Self {
+        match self {
+            Self::Number(_) | Self::Input(_) => self,
+            Self::Neg(operand) => Self::Neg(to(operand)),
+            Self::Binary(op, left, right) => Self::Binary(op, to(left), to(right)),
+            Self::If { condition, then, otherwise } => {
+                Self::If { condition: to(condition), then: to(then), otherwise: to(otherwise) }
+            }
+        }
+    }
+}
+
 /// A formula with every name resolved, as a flat list of steps whose last gives the result.
+///
+/// It displays in perf's syntax, or with `{:#}` for people: events as `perf stat -e` takes them.
+///
+/// ```
+/// use metrics_dsl::{Formula, Missing, Number, Scratch};
+///
+/// let formula = Formula::parse("min(misses / lookups, 1)")?;
+/// let counts = [Number::new(1.0), Number::new(4.0)];
+/// let value = formula.evaluate(&mut Scratch::default(), |input| counts[input]);
+/// assert_eq!(value.map(Number::get), Ok(0.25));
+///
+/// // perf gives 1 here.
+/// let value = formula.evaluate(&mut Scratch::default(), |_| Err(Missing::NoPmu));
+/// assert_eq!(value, Err(Missing::NoPmu));
+/// # Ok::<(), metrics_dsl::Diagnostic>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Formula {
     inputs: List<Input>,

@@ -1,13 +1,75 @@
 //! A checked language for PMU metrics, and its evaluator.
+//!
+//! A [`Compiler`] takes `.metrics` text, perf's JSON and definitions built in Rust, and gives a
+//! [`Catalogue`] or every [`Diagnostic`]. Nothing here touches the operating system.
+//!
+//! ```
+//! use metrics_dsl::{Compiler, Number, Scratch, Source};
+//!
+//! let text = r#"
+//!     pmu amd_iommu {
+//!         /// Translations
+//!         event mem_trans_total;
+//!     }
+//!
+//!     /// Translations a second
+//!     metric translations: "trans/s" = d_ratio(amd_iommu::mem_trans_total, interval_sec);
+//! "#;
+//! let mut compiler = Compiler::new();
+//! compiler.add_source(&Source::new("example.metrics", text));
+//! let catalogue = compiler.finish().catalogue.expect("no errors");
+//!
+//! // The inputs are in reading order: the count, then the seconds.
+//! let inputs = [Number::new(3000.0), Number::new(2.0)];
+//! let value = catalogue.metrics[0].formula.evaluate(&mut Scratch::default(), |at| inputs[at]);
+//! assert_eq!(value.map(Number::get), Ok(1500.0));
+//! ```
+//!
+//! The same in Rust, with a mistake that the compiler finds:
+//!
+//! ```
+//! use metrics_dsl::{Code, Compiler, Event, Metric, MetricGroup};
+//!
+//! let total = Event::new("amd_iommu", "mem_trans_total", "Translations").zen(2..);
+//! let rate = Metric::new("translations", "Translations a second", "trans/s", &total);
+//! let mut compiler = Compiler::new();
+//! compiler.add_group(MetricGroup::new("dma", "DMA").zen(2..).metric(rate)).add_event(total);
+//!
+//! let compiled = compiler.finish();
+//! assert!(compiled.catalogue.is_none());
+//! assert_eq!(compiled.diagnostics[0].code(), Code::RateUnit);
+//! ```
 
 mod catalogue;
+mod compile;
+mod diagnostic;
+mod dimension;
+mod expr;
 mod formula;
+mod graph;
+pub mod limits;
+mod model;
+mod perf_json;
+mod perf_names;
+mod perf_safe;
+mod print;
+mod source;
 mod suggest;
+mod syntax;
 mod value;
 mod zen;
 
-pub use catalogue::{Catalogue, EventDef, GroupDef, MetricDef, Unit};
+pub use catalogue::{Catalogue, Constraint, EventDef, Example, GroupDef, MetricDef, PmuDef, Unit};
+pub use compile::{Compiled, Compiler};
+pub use diagnostic::{Code, Diagnostic, Location, Severity};
+pub use expr::{
+    Expr, aggr_nr, d_ratio, has_event, interval_sec, max, min, source_count, strcmp_cpuid_str,
+};
 pub use formula::{Formula, Input, Node, Scratch};
+pub use model::{Event, Metric, MetricGroup, Pmu};
+pub use perf_json::PerfJson;
+pub use perf_safe::UnsafeInPerf;
+pub use source::Source;
 pub use suggest::nearest;
 pub use value::{BinaryOp, Missing, Number, Value};
 pub use zen::{ModelRange, Models, Zen};

@@ -112,6 +112,25 @@ pub enum BinaryOp {
 }
 
 impl BinaryOp {
+    /// The operator's sign, or the function's name.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Or => "|",
+            Self::Xor => "^",
+            Self::And => "&",
+            Self::Less => "<",
+            Self::Greater => ">",
+            Self::Add => "+",
+            Self::Sub => "-",
+            Self::Mul => "*",
+            Self::Div => "/",
+            Self::Rem => "%",
+            Self::Min => "min",
+            Self::Max => "max",
+            Self::DRatio => "d_ratio",
+        }
+    }
+
     /// Applies the operator. A missing operand makes the result missing, whatever the other is.
     pub fn apply(self, left: Value, right: Value) -> Value {
         let (left, right) = (left?, right?);
@@ -126,7 +145,7 @@ impl BinaryOp {
             Self::Sub => a - b,
             Self::Mul => a * b,
             Self::Div => a / b,
-            Self::Rem => (a as i64).checked_rem(b as i64).ok_or(Missing::Undefined)? as f64,
+            Self::Rem => whole(a)?.checked_rem(whole(b)?).ok_or(Missing::Undefined)? as f64,
             Self::Min => a.min(b),
             Self::Max => a.max(b),
             Self::DRatio if b == 0.0 => return Ok(Number { value: 0.0, idle: true }),
@@ -134,4 +153,9 @@ impl BinaryOp {
         };
         Ok(Number { idle: left.idle || right.idle, ..Number::new(value)? })
     }
+}
+
+/// The whole part, where C's conversion to `long` defines it.
+fn whole(value: f64) -> Result<i64, Missing> {
+    if value.abs() < i64::MAX as f64 { Ok(value as i64) } else { Err(Missing::Undefined) }
 }

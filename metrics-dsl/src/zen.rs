@@ -1,10 +1,17 @@
 //! Zen generations, and gating by them.
 
 use std::fmt;
+use std::ops::{Bound, RangeBounds};
 
 /// A generation of AMD's Zen cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Zen(pub u8);
+
+impl Zen {
+    pub(crate) fn newest<'a>(map: impl Iterator<Item = &'a ModelRange>) -> Self {
+        map.map(|range| range.zen).max().unwrap_or(Self(6))
+    }
+}
 
 impl fmt::Display for Zen {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -27,6 +34,42 @@ pub enum Models {
 }
 
 impl Models {
+    pub(crate) fn from_range(range: impl RangeBounds<u8>) -> Self {
+        let first = match range.start_bound() {
+            Bound::Included(&first) => first,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 1,
+        };
+        let last = match range.end_bound() {
+            Bound::Included(&last) => last,
+            Bound::Excluded(&after) => after.saturating_sub(1),
+            Bound::Unbounded => u8::MAX,
+        };
+        Self::Zen { first: first.max(1), last }
+    }
+
+    /// The hosts that are among both, if there are any.
+    pub fn intersection(self, other: Self) -> Option<Self> {
+        let both = match (self, other) {
+            (Self::Any, models) | (models, Self::Any) => models,
+            (Self::Zen { first, last }, Self::Zen { first: from, last: to }) => {
+                Self::Zen { first: first.max(from), last: last.min(to) }
+            }
+        };
+        Some(both).filter(|both| !matches!(both, Self::Zen { first, last } if first > last))
+    }
+
+    /// The narrowest range that holds both.
+    #[must_use]
+    pub fn hull(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Zen { first, last }, Self::Zen { first: from, last: to }) => {
+                Self::Zen { first: first.min(from), last: last.max(to) }
+            }
+            _ => Self::Any,
+        }
+    }
+
     /// Whether a host of this generation is among them. `None` is a CPU that is no known Zen.
     pub fn contains(self, zen: Option<Zen>) -> bool {
         match self {

@@ -1,0 +1,62 @@
+//! The catalogue as a page of the manual.
+
+use std::fmt::{self, Write};
+
+use metrics_dsl::{Catalogue, MetricDef};
+
+/// Markdown sections on the groups, the metrics and the events. The caller adds a title.
+pub fn catalogue(catalogue: &Catalogue) -> String {
+    let mut page = String::new();
+    // A `String` takes every write.
+    let _ = write_page(&mut page, catalogue);
+    page
+}
+
+fn write_page(page: &mut String, catalogue: &Catalogue) -> fmt::Result {
+    let metrics: Vec<&[MetricDef]> = catalogue.metrics.chunk_by(|a, b| a.name == b.name).collect();
+    writeln!(page, "## Groups")?;
+    for group in catalogue.groups.iter() {
+        let overview = if group.overview { " Part of the overview." } else { "" };
+        writeln!(page, "\n### {}\n", group.name)?;
+        writeln!(page, "{}. For {}.{overview}\n", prose(&group.description), group.models)?;
+        writeln!(page, "| Metric | Unit | Meaning |\n|---|---|---|")?;
+        for metric in metrics.iter().map(|it| &it[0]).filter(|it| it.groups.contains(&group.name)) {
+            let (name, anchor) = (&metric.name, metric.name.to_ascii_lowercase());
+            let (unit, meaning) = (prose(&metric.unit.label), prose(&metric.description));
+            writeln!(page, "| [`{name}`](#{anchor}) | {unit} | {meaning} |")?;
+        }
+    }
+
+    writeln!(page, "\n## Metrics")?;
+    metrics.into_iter().try_for_each(|variants| write_metric(page, variants))?;
+
+    writeln!(page, "\n## Events\n")?;
+    writeln!(
+        page,
+        "| In `.metrics` files | In perf | Encoding | Models | Meaning |\n|---|---|---|---|---|"
+    )?;
+    for event in catalogue.events.iter() {
+        let encoding = event.encoding.as_ref().map(|it| format!("`{it}`")).unwrap_or_default();
+        let (path, name, meaning) = (&event.path, &event.name, prose(&event.description));
+        writeln!(page, "| `{path}` | `{name}` | {encoding} | {} | {meaning} |", event.models)?;
+    }
+    Ok(())
+}
+
+fn write_metric(page: &mut String, variants: &[MetricDef]) -> fmt::Result {
+    let Some(newest) = variants.last() else { return Ok(()) };
+    writeln!(page, "\n### {}\n", newest.name)?;
+    writeln!(page, "{}. {}\n", prose(&newest.description), prose(&newest.help))?;
+    for variant in variants {
+        writeln!(page, "- On {}: `{:#}`", variant.models, variant.formula)?;
+    }
+    for example in newest.examples.iter() {
+        writeln!(page, "- Example: `{example}` {}", prose(&newest.unit.label))?;
+    }
+    newest.threshold_text().iter().try_for_each(|text| writeln!(page, "- Threshold: `{text}`"))
+}
+
+/// Text on one line that can neither end a table's cell nor open an HTML tag.
+fn prose(text: &str) -> String {
+    text.replace('\n', " ").replace('|', r"\|").replace('<', r"\<")
+}

@@ -1,0 +1,116 @@
+//! The JSON that perf's `jevents.py` reads.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use metrics_dsl::{Catalogue, Constraint, MetricDef, UnsafeInPerf, Zen};
+use serde::Serialize;
+
+use crate::GeneratedFile;
+
+/// A metric that cannot be written. Only one that was read from perf's JSON can be such: the
+/// compiler refuses any other.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    metric: String,
+    cause: UnsafeInPerf,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` cannot be handed to perf: {}", self.metric, self.cause)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// The metrics and the group descriptions of every generation, under `arch/x86/amdzenN/`.
+///
+/// # Errors
+/// If a formula cannot be written safely.
+pub fn files(catalogue: &Catalogue) -> Result<Vec<GeneratedFile>, Error> {
+    let entries: Vec<Entry> = catalogue.metrics.iter().map(Entry::new).collect::<Result<_, _>>()?;
+    let mut files = Vec::new();
+    for zen in catalogue.generations() {
+        let all = catalogue.metrics.iter().zip(&entries);
+        let (metrics, mut entries): (Vec<_>, Vec<_>) =
+            all.filter(|(metric, _)| metric.models.contains(Some(zen))).unzip();
+        entries.sort_by_key(|entry: &&Entry| entry.metric_name);
+        let groups: BTreeMap<&str, String> = (catalogue.groups.iter())
+            .filter(|group| group.models.contains(Some(zen)) && !group.description.is_empty())
+            // perf's build asserts that a described group has a name of two letters or more.
+            .filter(|group| group.name.len() > 1)
+            .filter(|group| metrics.iter().any(|it: &&MetricDef| it.groups.contains(&group.name)))
+            .map(|group| {
+                (&*group.name, for_c(&group.description).replace('"', "\\\"").replace('\n', " "))
+            })
+            .collect();
+        files.push(file(zen, "metric-eval-metrics.json", &entries));
+        files.push(file(zen, "metric-eval-metricgroups.json", &groups));
+    }
+    Ok(files)
+}
+
+/// The folder of a generation, below perf's `pmu-events`.
+pub fn folder(zen: Zen) -> PathBuf {
+    format!("arch/x86/amdzen{}", zen.0).into()
+}
+
+/// One metric's entry, as it stands in the files.
+///
+/// # Errors
+/// If its formula cannot be written safely.
+pub fn entry(metric: &MetricDef) -> Result<String, Error> {
+    Entry::new(metric).map(|entry| pretty(&entry))
+}
+
+fn file(zen: Zen, name: &str, contents: &impl Serialize) -> GeneratedFile {
+    GeneratedFile { path: folder(zen).join(name), contents: pretty(contents) + "\n" }
+}
+
+fn pretty(contents: &impl Serialize) -> String {
+    // Lists and maps of strings always serialise.
+    serde_json::to_string_pretty(contents).unwrap_or_default()
+}
+
+/// perf's build pastes text into C strings. In a metric's text, it escapes only quotes and line ends.
+fn for_c(text: &str) -> String {
+    text.replace('\\', r"\\").replace(|c: char| c.is_control() && c != '\n', " ")
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Entry<'a> {
+    metric_name: &'a str,
+    metric_group: String,
+    brief_description: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    public_description: String,
+    metric_expr: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scale_unit: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metric_threshold: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metric_constraint: Option<&'static str>,
+    #[serde(flatten)]
+    perf_keys: BTreeMap<&'a str, &'a str>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(metric: &'a MetricDef) -> Result<Self, Error> {
+        let refused = |cause| Error { metric: metric.name.to_string(), cause };
+        Ok(Self {
+            metric_name: &metric.name,
+            metric_group: metric.groups.join(";"),
+            brief_description: for_c(&metric.description),
+            public_description: for_c(&metric.help),
+            metric_expr: metric.formula.to_perf().map_err(refused)?,
+            scale_unit: metric.unit.scale_unit(),
+            metric_threshold: metric.threshold_to_perf().map_err(refused)?,
+            metric_constraint: metric.constraint.map(Constraint::as_str),
+            perf_keys: metric.perf_keys.iter().map(|(key, value)| (&**key, &**value)).collect(),
+        })
+    }
+}

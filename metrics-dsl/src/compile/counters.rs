@@ -1,0 +1,36 @@
+//! Checks that a metric's events can be counted at the same time.
+
+use std::collections::BTreeMap;
+
+use super::events::Events;
+use crate::model::Head;
+use crate::{Code, Constraint, Diagnostic, MetricDef, Zen};
+
+pub(super) fn check(
+    events: &Events,
+    head: &Head,
+    metric: &MetricDef,
+    zen: Option<Zen>,
+) -> Option<Diagnostic> {
+    if metric.constraint == Some(Constraint::NoGroup) {
+        return None;
+    }
+    let mut needed: BTreeMap<&str, u32> = BTreeMap::new();
+    for pmu in metric.formula.events().filter_map(|event| events.pmu_of(event, zen)) {
+        *needed.entry(pmu).or_default() += 1;
+    }
+    needed.into_iter().find_map(|(name, needed)| {
+        // With no model to go by, a PMU's name still says what it is, unless that is `cpu`.
+        let mut pmus = events.pmus_named(name);
+        let pmu = pmus.find(|pmu| pmu.models.contains(zen) || zen.is_none() && name != "cpu")?;
+        let counters = pmu.counters.filter(|&counters| needed > counters)?;
+        let message =
+            format!("`{}` needs {needed} counters, but `{name}` has {counters}", head.name);
+        Some(
+            Diagnostic::new(Code::TooManyCounters, message)
+                .at(&head.span, "")
+                .note("its events will take turns, so its value will be an estimate")
+                .help("split it into metrics with fewer events"),
+        )
+    })
+}

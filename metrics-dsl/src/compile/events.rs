@@ -1,0 +1,226 @@
+//! The table of declared PMUs and events.
+
+use std::collections::HashMap;
+use std::mem;
+
+use super::report::{Report, Rules, missing_description};
+use crate::expr::{EventUse, Term};
+use crate::perf_names::{MODIFIERS, Spelling};
+use crate::source::Span;
+use crate::syntax::File;
+use crate::{Catalogue, Code, Diagnostic, Event, EventDef, Models, Pmu, PmuDef, Zen, perf_json};
+
+/// New declarations come before those of the base catalogue, and so hide them.
+#[derive(Default)]
+pub(super) struct Events {
+    pub pmus: Vec<PmuDef>,
+    pub all: Vec<EventDef>,
+    spans: Vec<Span>,
+    by_path: Index,
+    by_name: Index,
+    pmus_by_name: Index,
+}
+
+/// Positions by name, in any letter case.
+#[derive(Default)]
+pub(super) struct Index(HashMap<String, Vec<usize>>);
+
+impl Index {
+    pub fn get(&self, name: &str) -> &[usize] {
+        self.0.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn add(&mut self, name: &str, position: usize) {
+        let positions = self.0.entry(name.to_ascii_lowercase());
+        positions.or_insert_with(|| Vec::with_capacity(1)).push(position);
+    }
+
+    /// In order, so that what is made of them does not vary from run to run.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        let mut positions: Vec<usize> = self.0.values().map(|all| all[0]).collect();
+        positions.sort_unstable();
+        positions.into_iter()
+    }
+}
+
+impl Events {
+    pub fn declare(
+        base: &Catalogue,
+        files: &mut [File],
+        perf: &mut [perf_json::Definitions],
+        report: &mut Report,
+    ) -> Self {
+        let mut table = Self::default();
+        let mut blocks: Vec<_> =
+            files.iter_mut().flat_map(|it| mem::take(&mut it.blocks)).collect();
+        let mut pmu_spans = Vec::new();
+        for pmu in blocks.iter_mut().filter(|it| !it.is_tracepoints).map(|it| &mut it.pmu) {
+            pmu.head.models = report.narrow(Rules::default(), Models::Any, &pmu.head);
+            table.declare_pmu(pmu, &mut pmu_spans, report);
+        }
+        base.pmus.iter().for_each(|pmu| table.push_pmu(pmu.clone()));
+
+        for block in blocks {
+            let models = report.narrow(Rules::default(), Models::Any, &block.pmu.head);
+            report.check_name(Rules::default(), &block.pmu.head.name, &block.pmu.head.span, "_");
+            block.events.into_iter().for_each(|event| table.declare_event(event, models, report));
+        }
+        for (event, span, rules) in perf.iter_mut().flat_map(|json| json.events.drain(..)) {
+            if report.check_name(rules, &event.name, &span, "_.:-") {
+                table.push_new(event, span, rules, report);
+            }
+        }
+        base.events.iter().for_each(|event| table.push(event.clone(), Span::default()));
+        table
+    }
+
+    /// A block that says nothing of its PMU only adds events to it.
+    fn declare_pmu(&mut self, pmu: &Pmu, spans: &mut Vec<Span>, report: &mut Report) {
+        let head = &pmu.head;
+        if pmu.counters.is_none() && pmu.terms.is_empty() {
+            return;
+        }
+        let overlaps = |&&at: &&usize| self.pmus[at].models.intersection(head.models).is_some();
+        if let Some(&first) = self.pmus_by_name.get(&head.name).iter().find(overlaps) {
+            let first = (self.pmus[first].name.as_ref(), &spans[first]);
+            return report.duplicate(Rules::default(), (&head.name, &head.span), first);
+        }
+        spans.push(head.span.clone());
+        self.push_pmu(PmuDef {
+            name: head.name.clone().into(),
+            models: head.models,
+            counters: pmu.counters,
+            terms: pmu.terms.iter().map(|term| term.clone().into()).collect(),
+        });
+    }
+
+    fn push_pmu(&mut self, pmu: PmuDef) {
+        self.pmus_by_name.add(&pmu.name, self.pmus.len());
+        self.pmus.push(pmu);
+    }
+
+    fn declare_event(&mut self, event: Event, outer: Models, report: &mut Report) {
+        let (rules, Event { head, pmu, terms, known_as, cost }) = (Rules::default(), event);
+        if pmu.len() > crate::limits::NAME_BYTES {
+            return;
+        }
+        let path = format!("{pmu}::{}", head.name);
+        // A name's later declarations, for other models, can leave the description out.
+        let earlier = self.with_path(&path).next().map(|first| first.description.clone());
+        let own = Some(head.description.clone().into()).filter(|_| !head.description.is_empty());
+        let description = own.or(earlier).unwrap_or_else(|| {
+            report.add(rules, missing_description("event", &head, rules));
+            "".into()
+        });
+        self.check_terms(&pmu, &terms, rules, report);
+        let encoding = (!terms.is_empty()).then(|| format!("{pmu}/{}/", spell_terms(&terms)));
+        let name = known_as.or(encoding.clone()).unwrap_or_else(|| format!("{pmu}/{}/", head.name));
+        if report.check_name(rules, &head.name, &head.span, "_.") {
+            report.check_name(rules, &name, &head.span, "_.:-/,=");
+        }
+        let event = EventDef {
+            name: name.into(),
+            path: path.into(),
+            description,
+            models: report.narrow(rules, outer, &head),
+            encoding: encoding.map(Into::into),
+            cost,
+        };
+        self.push_new(event, head.span, rules, report);
+    }
+
+    fn push_new(&mut self, event: EventDef, span: Span, rules: Rules, report: &mut Report) {
+        let overlaps = |&&at: &&usize| self.all[at].models.intersection(event.models).is_some();
+        // Counts are looked up by name, so one name cannot have two encodings either.
+        let namesakes = self.by_name.get(&event.name).iter().take(64);
+        let mut rivals =
+            namesakes.filter(|&&at| !rules.is_json && self.all[at].encoding != event.encoding);
+        if let Some(&at) = self.by_path.get(&event.path).iter().find(overlaps) {
+            report.duplicate(rules, (&event.path, &span), (&self.all[at].path, &self.spans[at]));
+        } else if let Some(&at) = rivals.find(overlaps) {
+            report.duplicate(rules, (&event.name, &span), (&self.all[at].name, &self.spans[at]));
+        } else {
+            self.push(event, span);
+        }
+    }
+
+    fn push(&mut self, event: EventDef, span: Span) {
+        self.by_path.add(&event.path, self.all.len());
+        self.by_name.add(&event.name, self.all.len());
+        self.all.push(event);
+        self.spans.push(span);
+    }
+
+    /// The declarations of `pmu::name`.
+    pub fn with_path(&self, path: &str) -> impl Iterator<Item = &EventDef> + Clone + use<'_> {
+        self.by_path.get(path).iter().map(|&at| &self.all[at])
+    }
+
+    /// The declarations of what perf calls `name`.
+    pub fn with_name(&self, name: &str) -> impl Iterator<Item = &EventDef> + Clone + use<'_> {
+        self.by_name.get(name).iter().take(64).map(|&at| &self.all[at])
+    }
+
+    pub fn pmus_named(&self, name: &str) -> impl Iterator<Item = &PmuDef> + use<'_> {
+        self.pmus_by_name.get(name).iter().map(|&at| &self.pmus[at])
+    }
+
+    /// The name of the PMU that counts an event.
+    pub fn pmu_of<'a>(&'a self, event: &'a str, zen: Option<Zen>) -> Option<&'a str> {
+        let spelling = Spelling::of(event);
+        let mut declared = self.with_name(spelling.name).filter(|it| it.models.contains(zen));
+        spelling.pmu.or_else(|| declared.next().map(EventDef::pmu))
+    }
+
+    fn check_terms(&self, pmu: &str, terms: &[Term], rules: Rules, report: &mut Report) {
+        let known = || self.pmus_named(pmu).flat_map(|it| it.terms.iter().map(AsRef::as_ref));
+        for (at, Term { name, span, .. }) in terms.iter().enumerate() {
+            if let Some(first) = terms[..at].iter().find(|earlier| earlier.name == *name) {
+                report.duplicate(rules, (name, span), (&first.name, &first.span));
+            } else if known().next().is_some() && known().all(|term: &str| term != name) {
+                let error =
+                    Diagnostic::new(Code::UnknownTerm, format!("`{pmu}` has no term `{name}`"))
+                        .at(span, "unknown term")
+                        .help(format!("its terms are {}", known().collect::<Vec<_>>().join(", ")))
+                        .suggest(span, report.nearest(name, known()));
+                return report.add(rules, error);
+            }
+        }
+    }
+
+    /// The event with the terms and modifiers of one use, as `perf stat -e` takes it.
+    pub fn spell(
+        &self,
+        event: &EventDef,
+        (usage, span): (&EventUse, &Span),
+        rules: Rules,
+        report: &mut Report,
+    ) -> Option<String> {
+        let EventUse { terms, modifiers, .. } = usage;
+        self.check_terms(event.pmu(), terms, rules, report);
+        let full = event.encoding.as_ref().unwrap_or(&event.name);
+        let inside = full.strip_suffix('/');
+        let is_set = |term: &&Term| {
+            full.split([',', '/']).any(|it| it.split('=').next() == Some(&term.name))
+        };
+        let problem = if let Some(letter) = modifiers.chars().find(|&c| !MODIFIERS.contains(c)) {
+            format!("perf has no modifier `{letter}`")
+        } else if let Some(term) = terms.iter().find(is_set) {
+            format!("`{}` already sets `{}`", event.path, term.name)
+        } else if terms.is_empty() {
+            let colon = if modifiers.is_empty() || event.name.ends_with('/') { "" } else { ":" };
+            return Some(format!("{}{colon}{modifiers}", event.name));
+        } else if let Some(inside) = inside {
+            return Some(format!("{inside},{}/{modifiers}", spell_terms(terms)));
+        } else {
+            format!("`{}` takes no terms, since its encoding is not declared", event.path)
+        };
+        report.add(rules, Diagnostic::new(Code::BadValue, problem).at(span, ""));
+        None
+    }
+}
+
+fn spell_terms(terms: &[Term]) -> String {
+    let terms: Vec<_> = terms.iter().map(|it| format!("{}={:#x}", it.name, it.value)).collect();
+    terms.join(",")
+}

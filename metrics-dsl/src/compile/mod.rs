@@ -1,0 +1,175 @@
+//! From definitions to a [`Catalogue`]. This file only chains the stages.
+
+mod assemble;
+mod counters;
+mod events;
+mod examples;
+mod lacks;
+mod lower;
+mod no_data;
+mod order;
+mod report;
+mod resolve;
+mod symbols;
+mod units;
+mod unused;
+
+use events::Events;
+use report::Report;
+pub(crate) use report::Rules;
+use symbols::Symbols;
+
+use crate::model::Member;
+use crate::perf_json::{self, PerfJson};
+use crate::syntax::{self, Block, File};
+use crate::{Catalogue, Code, Diagnostic, Event, Formula, MetricGroup, Pmu, Source, Zen, limits};
+
+/// Gathers definitions, and checks them together. Their order does not matter.
+pub struct Compiler<'a> {
+    base: &'a Catalogue,
+    files: Vec<File>,
+    perf: Vec<perf_json::Definitions>,
+    budget: Budget,
+    report: Report,
+}
+
+/// What a compilation gave.
+#[derive(Clone, Debug)]
+pub struct Compiled {
+    /// The new groups and metrics, with every event. `None` if there is any error.
+    pub catalogue: Option<Catalogue>,
+    /// Every error and warning, in the order of their places.
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Default for Compiler<'_> {
+    fn default() -> Self {
+        static EMPTY: std::sync::LazyLock<Catalogue> = std::sync::LazyLock::new(Catalogue::default);
+        Self::with_base(&EMPTY)
+    }
+}
+
+impl<'a> Compiler<'a> {
+    /// A compiler that knows no event.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A compiler whose definitions can use, and redefine, the events and metrics of `base`.
+    pub fn with_base(base: &'a Catalogue) -> Self {
+        let (budget, report) = (Budget::default(), Report::default());
+        Self { base, files: Vec::new(), perf: Vec::new(), budget, report }
+    }
+
+    /// Treats perf's JSON as data to use, not to check: an entry with an error is left out with
+    /// a warning, and nothing is said of style.
+    #[must_use]
+    pub fn skip_broken_json(mut self) -> Self {
+        self.report.skips_broken_json = true;
+        self
+    }
+
+    /// Adds a `.metrics` file.
+    pub fn add_source(&mut self, source: &Source) -> &mut Self {
+        match self.budget.spend(source, source.text().len(), 0) {
+            Ok(()) => self.files.push(syntax::parse_file(source)),
+            Err(error) => self.report.add(Rules::default(), error),
+        }
+        self
+    }
+
+    /// Adds perf's JSON files for one CPU model.
+    pub fn add_perf_json(&mut self, json: &PerfJson) -> &mut Self {
+        self.perf.push(perf_json::read(json, &mut self.budget));
+        self
+    }
+
+    /// Declares a PMU.
+    pub fn add_pmu(&mut self, pmu: Pmu) -> &mut Self {
+        self.add_block(pmu, Vec::new())
+    }
+
+    /// Declares an event.
+    pub fn add_event(&mut self, event: Event) -> &mut Self {
+        self.add_block(Pmu::new(&event.pmu), vec![event])
+    }
+
+    /// Adds a group, with all that is in it.
+    pub fn add_group(&mut self, group: MetricGroup) -> &mut Self {
+        self.files.push(File { members: vec![Member::Group(group)], ..File::default() });
+        self
+    }
+
+    fn add_block(&mut self, pmu: Pmu, events: Vec<Event>) -> &mut Self {
+        let blocks = vec![Block { pmu, is_tracepoints: false, events }];
+        self.files.push(File { blocks, ..File::default() });
+        self
+    }
+
+    /// Runs every check.
+    pub fn finish(self) -> Compiled {
+        let Self { base, mut files, mut perf, mut report, .. } = self;
+        let mut cpu_models: Vec<_> = files.iter().flat_map(|it| &it.cpu_models).copied().collect();
+        cpu_models.extend(base.cpu_models.iter());
+        report.newest = Some(Zen::newest(cpu_models.iter()));
+
+        for error in files.iter().flat_map(|file| &file.errors) {
+            report.add(Rules::default(), error.clone());
+        }
+        for (rules, error) in perf.iter_mut().flat_map(|json| json.errors.drain(..)) {
+            report.add(rules, error);
+        }
+        let events = Events::declare(base, &mut files, &mut perf, &mut report);
+        let symbols = Symbols::define(base, events, files, perf, &mut report);
+        let metrics = assemble::metrics(&symbols, &mut report);
+
+        let catalogue = (!report.has_errors()).then(|| Catalogue {
+            cpu_models: cpu_models.into(),
+            pmus: symbols.events.pmus.into(),
+            events: symbols.events.all.into(),
+            groups: symbols.groups.into(),
+            metrics: metrics.into(),
+        });
+        Compiled { catalogue, diagnostics: report.into_diagnostics() }
+    }
+}
+
+impl Formula {
+    /// Parses one of perf's expressions by itself: each name in it is an event.
+    ///
+    /// # Errors
+    /// The first, if the text is no expression or is past the [`limits`].
+    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
+        let source = Source::decode("expression", text.into())?;
+        let (expr, errors) = syntax::Reader::new(&source, 0, &[]).perf_formula(source.text());
+        errors.into_iter().next().map_or_else(|| lower::alone(&expr), Err)
+    }
+}
+
+/// How much has been read so far.
+#[derive(Default)]
+pub(crate) struct Budget {
+    bytes: usize,
+    entries: usize,
+}
+
+impl Budget {
+    pub fn spend(
+        &mut self,
+        source: &Source,
+        bytes: usize,
+        entries: usize,
+    ) -> Result<(), Diagnostic> {
+        let (bytes, entries) = (self.bytes + bytes, self.entries + entries);
+        let passed = if bytes > limits::DEFINITION_BYTES {
+            format!("{} MiB of definitions", limits::DEFINITION_BYTES >> 20)
+        } else if entries > limits::JSON_ENTRIES {
+            format!("{} entries of JSON", limits::JSON_ENTRIES)
+        } else {
+            *self = Self { bytes, entries };
+            return Ok(());
+        };
+        let message = format!("with {}, there are more than {passed}", source.name());
+        Err(Diagnostic::new(Code::Limit, message).help("compile fewer definitions at once"))
+    }
+}

@@ -1,0 +1,155 @@
+//! Collects diagnostics, and decides how much each one weighs.
+
+use std::collections::HashSet;
+
+use crate::model::Head;
+use crate::source::Span;
+use crate::{Code, Diagnostic, Models, Severity, Zen, limits, nearest};
+
+/// How strictly a definition is judged.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rules {
+    /// It is an entry of perf's JSON.
+    pub is_json: bool,
+    /// It is read only so that others can refer to it.
+    pub is_context: bool,
+    /// All its model's events are declared, so any other name is a mistake.
+    pub knows_all_events: bool,
+    /// A bit for each waived [`Code`].
+    pub waived: u64,
+}
+
+impl Rules {
+    pub fn allowing(self, codes: &[Code]) -> Self {
+        let waivable = codes.iter().filter(|code| code.is_waivable());
+        Self { waived: waivable.fold(self.waived, |all, &code| all | 1 << code as u32), ..self }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Report {
+    pub skips_broken_json: bool,
+    pub newest: Option<Zen>,
+    errors: Vec<Diagnostic>,
+    warnings: Vec<Diagnostic>,
+    /// A check runs once for each model, and should speak once.
+    seen: HashSet<(Option<(String, usize)>, String)>,
+    letters_compared: usize,
+}
+
+impl Report {
+    pub fn add(&mut self, rules: Rules, mut diagnostic: Diagnostic) {
+        let code = diagnostic.code();
+        if rules.is_context || rules.waived & 1 << code as u32 != 0 {
+            return;
+        }
+        if rules.is_json && (Code::UNITS.contains(&code) || code == Code::MissingDescription) {
+            diagnostic = diagnostic.into_warning();
+        }
+        if rules.is_json && self.skips_broken_json {
+            if diagnostic.severity() == Severity::Warning {
+                return;
+            }
+            diagnostic = diagnostic.into_warning().note("this entry is left out");
+        }
+        let list = match diagnostic.severity() {
+            Severity::Error => &mut self.errors,
+            Severity::Warning => &mut self.warnings,
+        };
+        let place = diagnostic.start().map(|(file, offset)| (file.to_owned(), offset));
+        if list.len() <= limits::DIAGNOSTICS
+            && self.seen.insert((place, diagnostic.message().to_owned()))
+        {
+            list.push(diagnostic);
+        }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// As [`nearest`], until so many names have been compared that time would suffer.
+    pub fn nearest<'a>(
+        &mut self,
+        name: &str,
+        all: impl Iterator<Item = &'a str>,
+    ) -> Option<&'a str> {
+        let affordable = |candidate: &&str| {
+            self.letters_compared += 8 + name.len() * candidate.len().min(2 * name.len());
+            self.letters_compared < 100_000_000
+        };
+        nearest(name, all.take_while(affordable))
+    }
+
+    /// The generations that the model map knows.
+    pub fn known_models(&self) -> Models {
+        Models::Zen { first: 1, last: self.newest.map_or(u8::MAX, |zen| zen.0) }
+    }
+
+    /// Where a definition inside `outer` is offered. If that is nowhere, it is reported.
+    pub fn narrow(&mut self, rules: Rules, outer: Models, head: &Head) -> Models {
+        let known = self.known_models();
+        let models = outer.intersection(head.models);
+        models.filter(|models| models.intersection(known).is_some()).unwrap_or_else(|| {
+            let note = match head.models.intersection(known) {
+                Some(_) => format!("the definition around it is for {outer}"),
+                None => format!("the known models are {known}"),
+            };
+            let error = Diagnostic::new(Code::NoModel, format!("`{}` is for no model", head.name));
+            self.add(rules, error.at(&head.models_span, "").at(&head.span, "").note(note));
+            outer
+        })
+    }
+
+    pub fn duplicate(&mut self, rules: Rules, second: (&str, &Span), first: (&str, &Span)) {
+        let mut error =
+            Diagnostic::new(Code::DuplicateName, format!("`{}` is defined twice", second.0))
+                .at(second.1, "defined again here")
+                .at(first.1, "first defined here");
+        if second.0 != first.0 {
+            error = error.note(format!("letter case does not tell it from `{}`", first.0));
+        }
+        if !rules.is_json {
+            error = error.help("rename one, or give the two `#[zen]` ranges that do not overlap");
+        }
+        self.add(rules, error);
+    }
+
+    /// Reports a name that perf, a shell or a file format could misread. Gives whether it is sound.
+    pub fn check_name(&mut self, rules: Rules, name: &str, span: &Span, signs: &str) -> bool {
+        let error = if name.len() > limits::NAME_BYTES {
+            Diagnostic::new(Code::Limit, format!("a name has at most {} bytes", limits::NAME_BYTES))
+        } else if !name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
+        {
+            Diagnostic::new(Code::BadValue, format!("`{name}` cannot be a name"))
+                .help(format!("use letters, digits and these signs: `{signs}`"))
+        } else {
+            return true;
+        };
+        self.add(rules, error.at(span, ""));
+        false
+    }
+
+    pub fn into_diagnostics(self) -> Vec<Diagnostic> {
+        let (mut all, mut cuts) = (Vec::new(), Vec::new());
+        for (mut list, kind) in [(self.errors, "errors"), (self.warnings, "warnings")] {
+            if list.len() > limits::DIAGNOSTICS {
+                list.truncate(limits::DIAGNOSTICS);
+                let message = format!("only the first {} {kind} are shown", limits::DIAGNOSTICS);
+                cuts.push(Diagnostic::new(Code::Limit, message).into_warning());
+            }
+            all.append(&mut list);
+        }
+        all.sort_by(|a, b| a.start().cmp(&b.start()));
+        all.append(&mut cuts);
+        all
+    }
+}
+
+pub(super) fn missing_description(kind: &str, head: &Head, rules: Rules) -> Diagnostic {
+    let help = if rules.is_json { "add a `BriefDescription`" } else { "add a `///` line above it" };
+    Diagnostic::new(Code::MissingDescription, format!("{kind} `{}` has no description", head.name))
+        .at(&head.span, "")
+        .help(help)
+}

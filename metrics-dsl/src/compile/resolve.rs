@@ -1,0 +1,174 @@
+//! What a name means on one model.
+
+use super::report::Report;
+use super::symbols::{Definition, Symbols};
+use crate::expr::{EventUse, Kind};
+use crate::perf_names::{self, Spelling};
+use crate::source::Span;
+use crate::{Code, Diagnostic, EventDef, Expr, MetricDef, Models, Zen};
+
+pub(super) enum Meaning<'a> {
+    /// A position in [`Symbols::definitions`].
+    Definition(usize),
+    BaseMetric(&'a MetricDef),
+    Event(&'a EventDef),
+    /// It exists only on these other models.
+    Elsewhere(Vec<Models>),
+    Unknown,
+}
+
+impl Symbols<'_> {
+    /// The meaning of a name that `user` holds. Any other kind of formula has none.
+    pub fn meaning(&self, expr: &Expr, user: &Definition, zen: Option<Zen>) -> Meaning<'_> {
+        let own = |positions: &[usize]| {
+            let variants = positions.iter().map(|&at| (self.definitions[at].head.models, at));
+            choose(variants, zen, Meaning::Definition)
+        };
+        let found = match expr.kind() {
+            Kind::Name(name) => (self.outwards(user.scope))
+                .find_map(|scope| own(scope.lets.get(name)))
+                .or_else(|| own(self.metrics.get(name)))
+                .or_else(|| {
+                    choose(self.in_base(name).map(|it| (it.models, it)), zen, Meaning::BaseMetric)
+                }),
+            Kind::Event(usage) => choose(
+                self.events.with_path(&usage.path).map(|it| (it.models, it)),
+                zen,
+                Meaning::Event,
+            ),
+            // A metric on one model may be an event on another.
+            Kind::PerfName(name) => [self.metrics.get(&user.key(name)), self.metrics.get(name)]
+                .into_iter()
+                .filter_map(own)
+                .find(|found| matches!(found, Meaning::Definition(_)))
+                .or_else(|| {
+                    let is_event = self.events.with_name(name).next().is_some();
+                    let variants = self.in_base(name).filter(|_| !is_event);
+                    // Only in perf's JSON for an unnamed model is there no model to go by.
+                    let variants = variants.map(|it| (it.models, it));
+                    let only = variants
+                        .clone()
+                        .next()
+                        .filter(|_| zen.is_none() && variants.clone().count() == 1);
+                    only.map(|(_, it)| Meaning::BaseMetric(it))
+                        .or_else(|| choose(variants, zen, Meaning::BaseMetric))
+                }),
+            _ => None,
+        };
+        found.unwrap_or(Meaning::Unknown)
+    }
+
+    pub fn unknown_name(&self, name: &str, span: &Span, user: &Definition, report: &mut Report) {
+        let lets = self.outwards(user.scope).flat_map(|scope| scope.lets.positions());
+        let lets = lets.map(|at| self.definitions[at].head.name.as_str());
+        let names = ["interval_sec"].into_iter().chain(lets).chain(self.metric_names());
+        let suggestion = match self.event_called(name) {
+            _ if name == "duration_time" => Some("interval_sec"),
+            Some(path) => Some(path),
+            None => report.nearest(name, names),
+        };
+        let error =
+            Diagnostic::new(Code::UnknownName, format!("there is no `let` or metric `{name}`"));
+        report.add(user.rules, error.at(span, "unknown name").suggest(span, suggestion));
+    }
+
+    pub fn unknown_event(&self, usage: &EventUse, user: &Definition, report: &mut Report) {
+        let EventUse { path, path_span, .. } = usage;
+        let (pmu, name) = path.split_once("::").unwrap_or_default();
+        let paths = self.events.all.iter().map(|event| event.path.as_ref());
+        let suggestion = self.event_called(name).or_else(|| report.nearest(path, paths));
+        let error = Diagnostic::new(Code::UnknownEvent, format!("event `{path}` is not declared"))
+            .at(path_span, "unknown event")
+            .help(format!("declare it: `pmu {pmu} {{ event {name}; }}`"))
+            .suggest(path_span, suggestion);
+        report.add(user.rules, error);
+    }
+
+    fn event_called(&self, name: &str) -> Option<&str> {
+        let mut pmus = self.events.pmus.iter().map(|pmu| &*pmu.name).take(64);
+        let event = pmus.find_map(|pmu| self.events.with_path(&format!("{pmu}::{name}")).next());
+        event.map(|event| event.path.as_ref())
+    }
+
+    /// Checks an event of perf's JSON, and gives its name in the letter case of its declaration.
+    /// `Err` holds the models that have it, or none where an error was reported.
+    pub fn perf_event(
+        &self,
+        (event, span): (&str, &Span),
+        user: &Definition,
+        zen: Option<Zen>,
+        report: &mut Report,
+    ) -> Result<String, Vec<Models>> {
+        let Spelling { pmu, name, .. } = Spelling::of(event);
+        let lower = name.to_ascii_lowercase();
+        // The PMUs whose events the kernel lists are declared in full.
+        let listed = pmu.map(|pmu| pmu.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_'));
+        let listed = listed.and_then(|pmu| self.events.pmus_named(pmu).next()).map(|pmu| &pmu.name);
+        let listed = listed.filter(|pmu| !pmu.starts_with("cpu"));
+        let declared_as = listed.map_or(lower.clone(), |pmu| format!("{pmu}/{lower}/"));
+        let declared = self.events.with_name(&declared_as);
+
+        if let Some(first) = declared.clone().next() {
+            if zen.is_some()
+                && !declared.clone().any(|it| it.models.contains(zen))
+                && !user.rules.is_context
+            {
+                return Err(declared.map(|it| it.models).collect());
+            }
+            return Ok(
+                if first.name.eq_ignore_ascii_case(event) { &first.name } else { event }.to_owned()
+            );
+        }
+        let is_unlisted = listed.is_none() && pmu.is_some_and(|pmu| !pmu.starts_with("cpu"));
+        if name.is_empty()
+            || is_unlisted
+            || name.contains(':')
+            || listed.is_none() && self.is_standard(&lower)
+        {
+            return Ok(event.to_owned());
+        }
+
+        let names = self.events.all.iter().map(|it| it.name.as_ref());
+        let names = names
+            .chain(perf_names::kernel_events().map(|name| -> &str { name }))
+            .chain(self.metric_names());
+        let near = report.nearest(&declared_as, names.chain(["duration_time"]));
+        let mut error =
+            Diagnostic::new(Code::UnknownEvent, format!("no event or metric is called `{event}`"))
+                .at(span, "unknown event");
+        if let Some(near) = near {
+            // The span is in a JSON string, where a backslash is doubled.
+            let text = perf_names::escaped(near).replace('\\', r"\\");
+            let is_whole = declared_as.eq_ignore_ascii_case(event);
+            error = if is_whole {
+                error.suggest(span, Some(text))
+            } else {
+                error.help(format!("did you mean `{near}`?"))
+            };
+        }
+        if listed.is_some() || user.rules.knows_all_events {
+            report.add(user.rules, error);
+            return Err(Vec::new());
+        }
+        let note = "the model's events are not all declared here, so this may be one of the others";
+        report.add(user.rules, error.note(note).into_warning());
+        Ok(event.to_owned())
+    }
+
+    fn is_standard(&self, name: &str) -> bool {
+        perf_names::is_built_in(name) || self.standard_events.contains(name)
+    }
+}
+
+/// The variant for this model. `None` if there are no variants at all.
+fn choose<'a, T>(
+    variants: impl Iterator<Item = (Models, T)> + Clone,
+    zen: Option<Zen>,
+    meaning: impl Fn(T) -> Meaning<'a>,
+) -> Option<Meaning<'a>> {
+    if let Some((_, variant)) = variants.clone().find(|(models, _)| models.contains(zen)) {
+        return Some(meaning(variant));
+    }
+    let models: Vec<Models> = variants.map(|(models, _)| models).collect();
+    (!models.is_empty()).then_some(Meaning::Elsewhere(models))
+}

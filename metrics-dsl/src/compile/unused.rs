@@ -1,0 +1,34 @@
+//! Reports each `let` that nothing uses.
+
+use super::report::Report;
+use super::symbols::Symbols;
+use crate::expr::Kind;
+use crate::{Code, Diagnostic};
+
+pub(super) fn report(symbols: &Symbols, report: &mut Report) {
+    let mut is_used = vec![false; symbols.definitions.len()];
+    for user in symbols.definitions.iter().filter(|it| !it.rules.is_json) {
+        let threshold = user.metric.iter().flat_map(|metric| &metric.threshold);
+        for formula in [&user.formula].into_iter().chain(threshold) {
+            formula.walk(&mut |expr| {
+                let Kind::Name(name) = expr.kind() else { return };
+                let mut variants = symbols.outwards(user.scope).map(|scope| scope.lets.get(name));
+                let variants = variants.find(|found| !found.is_empty()).unwrap_or_default();
+                variants.iter().for_each(|&at| is_used[at] = true);
+            });
+        }
+    }
+    for (unused, _) in symbols.definitions.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
+        let head = &unused.head;
+        let is_duplicate = !symbols.scopes[unused.scope]
+            .lets
+            .get(&head.name)
+            .iter()
+            .any(|&at| std::ptr::eq(&symbols.definitions[at], unused));
+        if unused.metric.is_none() && !head.name.starts_with('_') && !is_duplicate {
+            let warning =
+                Diagnostic::new(Code::UnusedLet, format!("`{}` is never used", head.name));
+            report.add(unused.rules, warning.at(&head.span, "").help("remove it"));
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Definitions as they are written. Rust code, `.metrics` files and perf's JSON all build these.
+
+use std::ops::RangeBounds;
+
+use crate::expr::Term;
+use crate::source::Span;
+use crate::{Code, Constraint, Expr, Models, Unit};
+
+/// What every definition has.
+#[derive(Clone, Debug)]
+pub(crate) struct Head {
+    pub name: String,
+    pub span: Span,
+    pub description: String,
+    pub models: Models,
+    pub models_span: Span,
+    pub allowed: Vec<Code>,
+}
+
+impl Head {
+    pub fn new(name: &str, description: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            span: Span::default(),
+            description: description.to_owned(),
+            models: Models::Any,
+            models_span: Span::default(),
+            allowed: Vec::new(),
+        }
+    }
+}
+
+macro_rules! gated {
+    ($($item:ident),*) => {$(
+        impl $item {
+            /// Restricts it to a range of Zen generations, as `#[zen(..)]` does.
+            #[must_use]
+            pub fn zen(mut self, generations: impl RangeBounds<u8>) -> Self {
+                self.head.models = Models::from_range(generations);
+                self
+            }
+        }
+    )*};
+}
+
+gated!(Pmu, Event, Metric, MetricGroup);
+
+/// What the compiler should know of a PMU. Its events can be declared without this.
+#[derive(Clone, Debug)]
+pub struct Pmu {
+    pub(crate) head: Head,
+    pub(crate) counters: Option<u32>,
+    pub(crate) terms: Vec<String>,
+}
+
+impl Pmu {
+    /// A PMU, named as in sysfs but with no instance number.
+    pub fn new(name: &str) -> Self {
+        Self { head: Head::new(name, ""), counters: None, terms: Vec::new() }
+    }
+
+    /// Says how many events it counts at once.
+    #[must_use]
+    pub fn counters(self, counters: u32) -> Self {
+        Self { counters: Some(counters), ..self }
+    }
+
+    /// Lists its format fields. Any other term is then an error.
+    #[must_use]
+    pub fn terms(self, terms: &[&str]) -> Self {
+        Self { terms: terms.iter().map(|&term| term.to_owned()).collect(), ..self }
+    }
+}
+
+/// The declaration of an event. Declare a name once for each range of models on which it differs.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub(crate) head: Head,
+    pub(crate) pmu: String,
+    pub(crate) terms: Vec<Term>,
+    pub(crate) known_as: Option<String>,
+    pub(crate) cost: bool,
+}
+
+impl Event {
+    /// An event that the kernel lists under `pmu`. perf spells it `pmu/name/`.
+    pub fn new(pmu: &str, name: &str, description: &str) -> Self {
+        let head = Head::new(name, description);
+        Self { head, pmu: pmu.to_owned(), terms: Vec::new(), known_as: None, cost: false }
+    }
+
+    /// A tracepoint. perf spells it `system:name`.
+    pub fn tracepoint(system: &str, name: &str, description: &str) -> Self {
+        Self::new(system, name, description).known_as(&format!("{system}:{name}"))
+    }
+
+    /// Gives its encoding, where the kernel does not know it by name.
+    #[must_use]
+    pub fn encoding(self, terms: &[(&str, u64)]) -> Self {
+        Self { terms: Term::list(terms), ..self }
+    }
+
+    /// Gives the name that perf knows it by, such as `page-faults`.
+    #[must_use]
+    pub fn known_as(self, name: &str) -> Self {
+        Self { known_as: Some(name.to_owned()), ..self }
+    }
+
+    /// Marks it as one that delays a device each time.
+    #[must_use]
+    pub fn cost(self) -> Self {
+        Self { cost: true, ..self }
+    }
+}
+
+/// The definition of a metric.
+#[derive(Clone, Debug)]
+pub struct Metric {
+    pub(crate) head: Head,
+    pub(crate) help: String,
+    pub(crate) unit: Unit,
+    pub(crate) unit_span: Span,
+    pub(crate) formula: Expr,
+    pub(crate) threshold: Option<Expr>,
+    pub(crate) examples: Vec<Case>,
+    pub(crate) constraint: Option<Constraint>,
+    pub(crate) perf_keys: Vec<(&'static str, String)>,
+}
+
+/// An example that is yet to be checked.
+#[derive(Clone, Debug)]
+pub(crate) struct Case {
+    pub given: Vec<(Expr, f64)>,
+    pub value: f64,
+    pub span: Span,
+}
+
+impl Metric {
+    /// A metric. With the unit `%` the formula gives a fraction, and the value is in percent.
+    pub fn new(name: &str, description: &str, unit: &str, formula: impl Into<Expr>) -> Self {
+        Self {
+            head: Head::new(name, description),
+            help: String::new(),
+            unit: Unit::parse(unit),
+            unit_span: Span::default(),
+            formula: formula.into(),
+            threshold: None,
+            examples: Vec::new(),
+            constraint: None,
+            perf_keys: Vec::new(),
+        }
+    }
+
+    /// Says how to read it, and what to try when it is high.
+    #[must_use]
+    pub fn help(self, help: &str) -> Self {
+        Self { help: help.to_owned(), ..self }
+    }
+
+    /// Says when it deserves attention. `Expr::name("value")` is its value, in its unit.
+    #[must_use]
+    pub fn threshold(self, condition: Expr) -> Self {
+        Self { threshold: Some(condition), ..self }
+    }
+
+    /// Adds an example, which the compiler checks: values for parts of the formula, and the result.
+    #[must_use]
+    pub fn example(mut self, given: impl IntoIterator<Item = (Expr, f64)>, value: f64) -> Self {
+        let given = given.into_iter().collect();
+        self.examples.push(Case { given, value, span: Span::default() });
+        self
+    }
+
+    /// Tells perf when not to count its events as one group.
+    #[must_use]
+    pub fn constraint(self, constraint: Constraint) -> Self {
+        Self { constraint: Some(constraint), ..self }
+    }
+
+    /// Waives a check of units or counters.
+    #[must_use]
+    pub fn allow(mut self, check: Code) -> Self {
+        self.head.allowed.push(check);
+        self
+    }
+}
+
+/// Metrics that are asked for by one name.
+#[derive(Clone, Debug)]
+pub struct MetricGroup {
+    pub(crate) head: Head,
+    pub(crate) overview: bool,
+    pub(crate) members: Vec<Member>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Member {
+    Let(Head, Expr),
+    Metric(Box<Metric>),
+    Group(MetricGroup),
+    Use(String, Span),
+}
+
+impl MetricGroup {
+    /// An empty group.
+    pub fn new(name: &str, description: &str) -> Self {
+        Self { head: Head::new(name, description), overview: false, members: Vec::new() }
+    }
+
+    /// Makes it part of what is evaluated when the user names no metric.
+    #[must_use]
+    pub fn overview(self) -> Self {
+        Self { overview: true, ..self }
+    }
+
+    /// Defines a metric in it.
+    #[must_use]
+    pub fn metric(self, metric: Metric) -> Self {
+        self.with(Member::Metric(Box::new(metric)))
+    }
+
+    /// Nests a group, whose metrics then belong to both.
+    #[must_use]
+    pub fn group(self, group: Self) -> Self {
+        self.with(Member::Group(group))
+    }
+
+    /// Names a formula within it, as `let` does. [`Expr::name`] refers to it.
+    #[must_use]
+    pub fn binding(self, name: &str, formula: impl Into<Expr>) -> Self {
+        self.with(Member::Let(Head::new(name, ""), formula.into()))
+    }
+
+    /// Adds a metric that is defined elsewhere, as `use` does.
+    #[must_use]
+    pub fn using(self, metric: &str) -> Self {
+        self.with(Member::Use(metric.to_owned(), Span::default()))
+    }
+
+    fn with(mut self, member: Member) -> Self {
+        self.members.push(member);
+        self
+    }
+}

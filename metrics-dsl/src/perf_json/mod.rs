@@ -1,0 +1,139 @@
+//! Reads the JSON of perf's `pmu-events` folder.
+
+mod entry;
+mod event;
+mod metric;
+
+use std::collections::HashMap;
+
+use entry::Entry;
+
+use crate::compile::{Budget, Rules};
+use crate::source::Span;
+use crate::{Code, Diagnostic, EventDef, Metric, Models, Severity, Source, nearest};
+
+/// perf's JSON files for one CPU model: a folder of its `pmu-events/arch`, or a part of one.
+#[derive(Clone, Debug)]
+pub struct PerfJson {
+    /// The files to compile: events, metrics, or descriptions of groups.
+    pub files: Vec<Source>,
+    /// The model's other files. Their events are declared, and their metrics can be referred to.
+    pub siblings: Vec<Source>,
+    /// The architecture's files, to which `ArchStdEvent` refers.
+    pub standard: Vec<Source>,
+    /// Where the metrics are offered.
+    pub models: Models,
+    /// Whether these files are all that perf has for the model. If they declare events, a name
+    /// that they do not declare is then an error rather than a warning.
+    pub is_complete: bool,
+}
+
+impl PerfJson {
+    /// Files that stand alone, for any CPU.
+    pub fn new(files: Vec<Source>) -> Self {
+        let (siblings, standard) = (Vec::new(), Vec::new());
+        Self { files, siblings, standard, models: Models::Any, is_complete: false }
+    }
+}
+
+/// What the files define, as far as they could be read.
+pub(crate) struct Definitions {
+    pub models: Models,
+    pub events: Vec<(EventDef, Span, Rules)>,
+    pub standard_events: Vec<String>,
+    /// Each with its `MetricGroup`.
+    pub metrics: Vec<(Metric, String, Rules)>,
+    pub group_descriptions: HashMap<String, String>,
+    pub errors: Vec<(Rules, Diagnostic)>,
+}
+
+pub(crate) fn read(json: &PerfJson, budget: &mut Budget) -> Definitions {
+    let mut all = Definitions {
+        models: json.models,
+        events: Vec::new(),
+        standard_events: Vec::new(),
+        metrics: Vec::new(),
+        group_descriptions: HashMap::new(),
+        errors: Vec::new(),
+    };
+    let mut standard = HashMap::new();
+    for entry in json.standard.iter().flat_map(|it| entry::parse(it).unwrap_or_default().0) {
+        let event = entry.text("EventName").map(|name| name.to_ascii_lowercase());
+        all.standard_events.extend(event.clone());
+        if let Some(name) = event.or_else(|| Some(entry.text("MetricName")?.to_ascii_lowercase())) {
+            standard.insert(name, entry);
+        }
+    }
+
+    let files = json.files.iter().map(|source| (source, false));
+    for (source, is_context) in files.chain(json.siblings.iter().map(|source| (source, true))) {
+        let rules = Rules { is_json: true, is_context, ..Rules::default() };
+        if let Err(error) = all.add_file(source, &standard, rules, budget) {
+            // What spoils a whole file is an error even where broken entries are skipped.
+            all.errors.push((Rules { is_json: false, ..rules }, error));
+        }
+    }
+    let knows_all_events = json.is_complete && !all.events.is_empty();
+    all.metrics.iter_mut().for_each(|(.., rules)| rules.knows_all_events = knows_all_events);
+    all
+}
+
+impl Definitions {
+    fn add_file<'a>(
+        &mut self,
+        source: &'a Source,
+        standard: &HashMap<String, Entry<'a>>,
+        rules: Rules,
+        budget: &mut Budget,
+    ) -> Result<(), Diagnostic> {
+        let (entries, groups) = entry::parse(source)?;
+        budget.spend(source, 0, entries.len() + groups.len())?;
+        self.group_descriptions.extend(groups);
+        for mut entry in entries {
+            if self.errors.len() > 10 * crate::limits::DIAGNOSTICS {
+                let message = format!("{} has too many faults to read on", source.name());
+                return Err(Diagnostic::new(Code::Limit, message));
+            }
+            let mut errors = entry.check_keys();
+            if let Err(error) = inherit(&mut entry, standard, self.errors.len() < 50) {
+                errors.push(error);
+            }
+            budget.spend(source, entry.definition_bytes(), 0)?;
+            if errors.iter().all(|error| error.severity() == Severity::Warning) {
+                match event::read(&entry, self.models) {
+                    Ok(event) => {
+                        self.events.extend(event.map(|(event, span)| (event, span, rules)))
+                    }
+                    Err(error) => errors.push(error),
+                }
+                let metric = metric::read(&entry, &mut errors);
+                self.metrics.extend(metric.map(|(metric, groups)| (metric, groups, rules)));
+            }
+            self.errors.extend(errors.into_iter().map(|error| (rules, error)));
+        }
+        Ok(())
+    }
+}
+
+/// Fills in what an entry leaves to its `ArchStdEvent`.
+fn inherit<'a>(
+    entry: &mut Entry<'a>,
+    standard: &HashMap<String, Entry<'a>>,
+    suggests: bool,
+) -> Result<(), Diagnostic> {
+    let Some(field) = entry.field("ArchStdEvent") else { return Ok(()) };
+    let name = field.text();
+    if let Some(parent) = standard.get(&name.to_ascii_lowercase()) {
+        entry.inherit(parent);
+        return Ok(());
+    }
+    let names = standard.keys().map(String::as_str).filter(|_| suggests && name.len() < 100);
+    let span = field.inner_span();
+    Err(Diagnostic::new(
+        Code::UnknownEvent,
+        format!("the architecture has no standard event `{name}`"),
+    )
+    .at(&span, "unknown event")
+    .help("standard events are read from the JSON files in `arch/ARCHITECTURE/`")
+    .suggest(&span, nearest(&name, names)))
+}

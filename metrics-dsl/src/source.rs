@@ -1,0 +1,157 @@
+//! The text of a definition file, and places in it.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use crate::{Code, Diagnostic, limits};
+
+/// A named text, with no byte-order mark and with `\n` line ends. Cloning it is cheap.
+#[derive(Clone)]
+pub struct Source(Arc<Contents>);
+
+struct Contents {
+    name: String,
+    text: String,
+    line_starts: OnceLock<Vec<u32>>,
+}
+
+impl Source {
+    /// Names a text. Diagnostics show `name` as its path.
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
+        let mut text = text.into();
+        text.drain(..text.len() - text.trim_start_matches('\u{feff}').len());
+        if text.contains('\r') {
+            text = text.replace("\r\n", "\n").replace('\r', "\n");
+        }
+        Self(Arc::new(Contents { name: name.into(), text, line_starts: OnceLock::new() }))
+    }
+
+    /// Decodes a file's bytes: UTF-8, or UTF-16 in either byte order.
+    ///
+    /// # Errors
+    /// If they are not text, or more than [`limits::FILE_BYTES`].
+    pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Self, Diagnostic> {
+        if bytes.len() > limits::FILE_BYTES {
+            let message = format!("{name} is larger than {} MiB", limits::FILE_BYTES >> 20);
+            return Err(Diagnostic::new(Code::Limit, message).help("split it into several files"));
+        }
+        let decoded = match bytes[..] {
+            [0xff, 0xfe, ..] | [1..0x80, 0, ..] => from_utf16(&bytes, u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, 1..0x80, ..] => from_utf16(&bytes, u16::from_be_bytes),
+            _ => String::from_utf8(bytes).map_err(|error| {
+                let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+                String::from_utf8_lossy(good).into_owned()
+            }),
+        };
+        let (good, problem) = match decoded {
+            Ok(text) => match first_control(&text) {
+                None => return Ok(Self::new(name, text)),
+                Some((at, c)) => {
+                    (text[..at].to_owned(), format!("control character U+{:04X}", u32::from(c)))
+                }
+            },
+            Err(good) => {
+                let end = first_control(&good).map_or(good.len(), |(at, _)| at);
+                (good[..end].to_owned(), "bytes that are neither UTF-8 nor UTF-16".to_owned())
+            }
+        };
+        let good = Self::new(name, good);
+        let end = good.text().len();
+        Err(Diagnostic::new(Code::NotText, format!("the file holds {problem}"))
+            .at(&good.span(end..end), "the text is readable up to here")
+            .help("save it as plain text in UTF-8"))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its text.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    pub(crate) fn span(&self, range: Range<usize>) -> Span {
+        Span(Some((self.clone(), range.start as u32, range.end as u32)))
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The number of the line that holds `offset`, from 1, and its extent without the line end.
+    pub(crate) fn line(&self, offset: usize) -> (usize, Range<usize>) {
+        let starts = self.0.line_starts.get_or_init(|| {
+            let later = self.text().match_indices('\n').map(|(at, _)| at as u32 + 1);
+            std::iter::once(0).chain(later).collect()
+        });
+        let number = starts.partition_point(|&start| start as usize <= offset);
+        let end = starts.get(number).map_or(self.text().len(), |&next| next as usize - 1);
+        (number, starts[number - 1] as usize..end)
+    }
+
+    /// The line and column of `offset`, from 1.
+    pub(crate) fn position(&self, offset: usize) -> (usize, usize) {
+        let (number, line) = self.line(offset);
+        (number, self.text().get(line.start..offset).map_or(0, |text| text.chars().count()) + 1)
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.name()).finish()
+    }
+}
+
+/// The text, or else as much of it as is sound.
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
+    let (pairs, odd_byte) = bytes.as_chunks();
+    let mut text = String::new();
+    for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        match c {
+            Ok(c) => text.push(c),
+            Err(_) => return Err(text),
+        }
+    }
+    if odd_byte.is_empty() { Ok(text) } else { Err(text) }
+}
+
+/// Whether a terminal would act on `c`, or let it reorder the text around it.
+pub(crate) fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn first_control(text: &str) -> Option<(usize, char)> {
+    // A fold, unlike a search, is vectorised, and nearly every file is plain ASCII.
+    let plain = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == b'\n');
+    if text.bytes().fold(true, |all, byte| all & plain(byte)) {
+        return None;
+    }
+    text.char_indices().find(|&(_, c)| is_control(c) && !matches!(c, '\t' | '\n' | '\r'))
+}
+
+/// A stretch of a source. What is built through the Rust API has none.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Span(Option<(Source, u32, u32)>);
+
+impl Span {
+    pub fn place(&self) -> Option<(&Source, Range<usize>)> {
+        self.0.as_ref().map(|(source, start, end)| (source, *start as usize..*end as usize))
+    }
+
+    /// From the start of this span to the end of `last`.
+    pub fn to(&self, last: &Self) -> Self {
+        match (&self.0, &last.0) {
+            (Some((source, start, _)), Some((_, _, end))) => {
+                Self(Some((source.clone(), *start, *end)))
+            }
+            _ => Self(None),
+        }
+    }
+
+    pub fn text(&self) -> &str {
+        self.place().and_then(|(source, range)| source.text().get(range)).unwrap_or_default()
+    }
+}

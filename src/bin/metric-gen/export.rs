@@ -1,0 +1,40 @@
+//! `metric-gen export`
+
+use std::path::{Path, PathBuf};
+
+use metric_eval::{Context, Result, cli};
+use metrics_codegen::{GeneratedFile, perf_json};
+
+/// Write perf's JSON for each Zen model into DIR/arch/x86/amdzenN/
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  metric-gen export out
+  metric-gen export out --metrics-file my.metrics")]
+pub struct Args {
+    /// The folder to write into. It is made if need be
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+
+    #[command(flatten)]
+    metrics: crate::Metrics,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let files = perf_json::files(&*args.metrics.catalogue()?).context(|| "cannot export")?;
+    let changed = write_all(&files, &args.folder)?;
+    let folder = args.folder.join("arch/x86");
+    cli::tell(
+        "exported",
+        format_args!("{} files in {}, {changed} changed", files.len(), folder.display()),
+    );
+    Ok(0)
+}
+
+/// Gives how many of the files changed.
+pub fn write_all(files: &[GeneratedFile], folder: &Path) -> Result<usize> {
+    let write = |file: &GeneratedFile| {
+        let written = file.write_under(folder).map(usize::from);
+        written.context(|| format!("cannot write {}", folder.join(&file.path).display()))
+    };
+    files.iter().map(write).sum()
+}
