@@ -95,15 +95,15 @@ impl Checkup {
 
     fn permissions(&mut self, sysfs: &Sysfs, system: &Plan, on_command: &Plan) {
         let level = paranoid_level(sysfs);
-        let software = |plan: &Plan| plan.groups.iter().any(|group| group.source.pmu == "software");
-        if software(system) {
+        let counts = |plan: &Plan| !plan.groups.is_empty();
+        if counts(system) {
             let level = level.map_or("unknown".to_owned(), |level| level.to_string());
             let text = format!("may count system-wide (perf_event_paranoid is {level})");
             return self.add("permission", true, text);
         }
         self.refused("permission", &Refusal::no_permission(Access::SystemWide, level));
         self.more([match on_command.groups.iter().any(|group| group.user_only) {
-            _ if !software(on_command) => "a command cannot be counted either".to_owned(),
+            _ if !counts(on_command) => "a command cannot be counted either".to_owned(),
             true => "a command of your own can be counted, in user space only".to_owned(),
             false => "a command of your own can be counted".to_owned(),
         }]);

@@ -41,6 +41,7 @@ impl Child {
         let (program, arguments) = command.split_first().ok_or(Error::usage("no command"))?;
         let mut command = Command::new(program);
         command.args(arguments);
+        crate::sys::limit_descriptors(&mut command, *super::GIVEN_LIMIT);
         if output == ChildOutput::Stderr {
             command.stdout(io::stderr());
         }

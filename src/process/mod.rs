@@ -1,5 +1,7 @@
 //! Processes: the command that is measured, those that are watched, and this one's signals.
 
+use std::sync::LazyLock;
+
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 mod command;
@@ -12,8 +14,12 @@ pub use watched::Watched;
 
 use crate::{Error, Result};
 
+/// The limit on open files that this process was given, and that a command gets in its turn.
+static GIVEN_LIMIT: LazyLock<Rlimit> = LazyLock::new(|| getrlimit(Resource::Nofile));
+
 /// Raises the limit on open files, as far as it takes to hold `wanted` of them.
 pub fn allow_descriptors(wanted: u64) -> Result<()> {
+    LazyLock::force(&GIVEN_LIMIT);
     let limit = getrlimit(Resource::Nofile);
     if limit.current.is_none_or(|current| current >= wanted) {
         return Ok(());

@@ -2,6 +2,11 @@
 
 #![allow(unsafe_code)]
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::{Resource, Rlimit, setrlimit};
+
 pub mod perf;
 
 /// Whether this process was started with `signal` ignored, as `nohup` does for SIGHUP.
@@ -11,4 +16,10 @@ pub(crate) fn is_ignored(signal: libc::c_int) -> bool {
     // SAFETY: with no new action, the call only writes the current one to `action`.
     let result = unsafe { libc::sigaction(signal, std::ptr::null(), &mut action) };
     result == 0 && action.sa_sigaction == libc::SIG_IGN
+}
+
+/// Makes `command` start with this limit on open files.
+pub(crate) fn limit_descriptors(command: &mut Command, limit: Rlimit) {
+    // SAFETY: between fork and exec the closure makes one system call, and allocates nothing.
+    unsafe { command.pre_exec(move || Ok(setrlimit(Resource::Nofile, limit)?)) };
 }

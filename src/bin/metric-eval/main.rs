@@ -1,3 +1,60 @@
 //! Counts events and prints metrics.
 
-fn main() {}
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use metric_eval::Result;
+use metric_eval::cli::{self, Generate};
+
+mod doctor;
+mod list;
+mod stat;
+
+/// True per-socket metrics from the AMD IOMMU's counters, and from any other perf events
+#[derive(Parser)]
+#[command(
+    name = "metric-eval",
+    version,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    disable_help_subcommand = true,
+    subcommand_value_name = "SUBCOMMAND",
+    subcommand_help_heading = "Subcommands (only as the first argument)",
+    after_help = stat::EXAMPLES
+)]
+struct Cli {
+    #[command(subcommand)]
+    subcommand: Option<Task>,
+    #[command(flatten)]
+    stat: stat::Args,
+    /// Print the man page, or completions for a shell
+    #[arg(long, value_name = "WHAT", exclusive = true)]
+    generate: Option<Generate>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// List the groups and metrics, or explain those that are named
+    List(list::Args),
+    /// Say whether this host can be measured, and if not, why and what to do
+    Doctor,
+}
+
+fn main() -> ExitCode {
+    cli::exit(run())
+}
+
+fn run() -> Result<u8> {
+    let arguments = match Cli::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return Err(stat::refuse_perf_flag(&error).unwrap_or_else(|| error.exit())),
+    };
+    if let Some(generate) = arguments.generate {
+        return generate.print(Cli::command()).map(|()| 0);
+    }
+    match arguments.subcommand {
+        None => stat::run(arguments.stat),
+        Some(Task::List(args)) => list::run(args),
+        Some(Task::Doctor) => doctor::run(),
+    }
+}

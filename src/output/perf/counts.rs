@@ -16,25 +16,16 @@ impl Page<'_> {
         self.scopes().try_for_each(|scope| self.scope_counts(scope, out))
     }
 
-    /// Each event has one line, however many metrics read it, so that a script can add lines up.
     fn scope_counts(&self, scope: &ScopeRows, out: &mut Vec<u8>) -> io::Result<()> {
-        let events = |metric: usize| {
-            let counts = scope.row(metric).into_iter().flat_map(|row| row.counts.iter().copied());
-            self.rows.metrics[metric].formula.events().zip(counts)
+        let counted = |(metric, place): (usize, usize)| {
+            let name = self.rows.metrics[metric].formula.events().nth(place)?;
+            Some((name, *scope.row(metric)?.counts.get(place)?))
         };
-        let clusters = &self.columns.clusters;
-        for (number, cluster) in clusters.iter().enumerate() {
-            // The widest metric of a cluster has all its events.
-            let own = |cluster: &[usize]| cluster.last().copied().into_iter().flat_map(events);
-            let is_new = |(name, _): &Counted<'_>| {
-                !clusters[..number].iter().flat_map(|c| own(c)).any(|(earlier, _)| earlier == *name)
-            };
-            let mut new = own(cluster).filter(is_new);
-            let mut beside = new.next();
-            for row in cluster.iter().filter_map(|metric| scope.row(*metric)) {
-                self.line(scope, beside.take(), Some(row), out)?;
+        for line in &self.columns.lines {
+            match (line.event.and_then(counted), line.metric.and_then(|metric| scope.row(metric))) {
+                (None, None) => {}
+                (event, row) => self.line(scope, event, row, out)?,
             }
-            new.try_for_each(|event| self.line(scope, Some(event), None, out))?;
         }
 
         let is_timed = |row: &&Row| {

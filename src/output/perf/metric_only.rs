@@ -13,7 +13,7 @@ const TEXT_WIDTH: usize = 20;
 impl Page<'_> {
     /// Each column's label, decimals and value.
     fn cells(&self, scope: Option<&ScopeRows>) -> impl Iterator<Item = (&str, usize, Option<f64>)> {
-        self.columns.clusters.iter().flatten().map(move |&metric| {
+        self.columns.lines.iter().filter_map(|line| line.metric).map(move |metric| {
             let value = scope.and_then(|scope| scope.row(metric)?.value.ok());
             (&*self.columns.labels[metric], decimals(&self.rows.metrics[metric]), value)
         })

@@ -49,7 +49,7 @@ pub(super) struct Perf {
 }
 
 struct Columns {
-    clusters: Vec<order::Cluster>,
+    lines: Vec<order::Line>,
     /// For each metric, `unit  name`.
     labels: Vec<String>,
 }
@@ -79,7 +79,7 @@ impl Printer for Perf {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
         let first = self.columns.is_none();
         let columns = self.columns.take().unwrap_or_else(|| Columns {
-            clusters: order::clusters(rows.metrics, &self.layout.names),
+            lines: order::lines(rows.metrics, &self.layout.names),
             labels: rows.metrics.iter().map(label).collect(),
         });
         if first && self.layout.to_file && self.layout.syntax != PerfSyntax::Json {

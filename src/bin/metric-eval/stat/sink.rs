@@ -1,0 +1,95 @@
+//! Where a run's values go.
+
+use std::io::{self, ErrorKind, Write};
+
+use metric_eval::evaluate::{Division, Evaluator};
+use metric_eval::output::{Format, Notes, OutputFile, Printer, Run};
+use metric_eval::sample::{Header, Sample};
+use metric_eval::select::Selection;
+use metric_eval::{Context, Error, Result, cli};
+
+use super::Args;
+
+/// A replay writes in pieces of this size; a live run writes each interval as it ends.
+const PIECE: usize = 1 << 16;
+
+/// Evaluates samples, and prints the rows.
+pub struct Sink {
+    evaluator: Evaluator,
+    printer: Box<dyn Printer>,
+    notes: Notes,
+    buffer: Vec<u8>,
+    out: Box<dyn Write>,
+    out_name: String,
+    /// Whether the reader of a pipe has gone.
+    closed: bool,
+}
+
+impl Sink {
+    /// Takes over the output file, if there is one.
+    pub fn new(
+        args: &Args,
+        file: Option<OutputFile>,
+        header: &Header,
+        selection: &Selection,
+        division: Division,
+        by_interval: bool,
+    ) -> Result<Self> {
+        let format = args.format();
+        let appends = file.as_ref().is_some_and(OutputFile::appends);
+        let (out, out_name): (Box<dyn Write>, _) = match (file, &args.output.file) {
+            (Some(file), Some(path)) => (Box::new(file.commit()?), path.display().to_string()),
+            _ if matches!(format, Format::Perf(_)) => (Box::new(io::stderr()), "to stderr".into()),
+            _ => (Box::new(io::stdout()), "to stdout".into()),
+        };
+        Ok(Self {
+            printer: format.printer(Run { header, division: &division, by_interval, appends }),
+            evaluator: Evaluator::new(selection, &header.host, division),
+            notes: Notes::default(),
+            buffer: Vec::new(),
+            out,
+            out_name,
+            closed: false,
+        })
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        self.evaluator.add(sample);
+    }
+
+    /// Prints what was added since the last time.
+    pub fn print(&mut self) -> Result<()> {
+        if !self.evaluator.is_empty() {
+            let rows = self.evaluator.rows();
+            self.notes.see(&rows);
+            self.printer.print(&rows, &mut self.buffer).context(|| "cannot format the values")?;
+            self.evaluator.clear();
+        }
+        if self.buffer.len() >= PIECE { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let written = self.out.write_all(&self.buffer).and_then(|()| self.out.flush());
+        self.buffer.clear();
+        match written {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.closed = true,
+            _ => written.context(|| format!("cannot write {}", self.out_name))?,
+        }
+        Ok(())
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Prints what is left, and the notes. Fails if no row had a value.
+    pub fn finish(mut self) -> Result<()> {
+        self.print()?;
+        self.flush()?;
+        if self.closed {
+            return Ok(());
+        }
+        self.notes.closing().iter().for_each(|note| cli::tell("note", note));
+        if self.notes.has_values() { Ok(()) } else { Err(Error::new("no metric has a value")) }
+    }
+}
