@@ -1,3 +1,5 @@
-//! Kernel workloads and probes.
+//! The `metric-lab` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    metric_lab::main()
+}

@@ -1,0 +1,209 @@
+//! `-M`: metrics that are counted over each run, and shown beside it.
+
+use std::borrow::Cow;
+use std::ops::Not;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use metric_eval::count::{Request, Session, Subject};
+use metric_eval::evaluate::{Division, Evaluator, Row, Scope};
+use metric_eval::host::{Host, Sysfs};
+use metric_eval::live::{self, Live};
+use metric_eval::output::{Notes, plan_notes};
+use metric_eval::sample::Target;
+use metric_eval::select::Selection;
+use metric_eval::text::Significant;
+use metric_eval::{Result, cli, definitions};
+use metrics_dsl::{Catalogue, MetricDef, Missing};
+use serde::Serialize;
+
+/// How often to look whether the counters need to be read before the end.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Metrics")]
+pub struct Options {
+    /// Show these metrics or groups beside each row; `metric-eval list` names them
+    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<String>,
+
+    /// Load more metrics from a .metrics file or perf's JSON
+    #[arg(long, value_name = "PATH", requires = "metrics")]
+    metrics_file: Vec<PathBuf>,
+
+    /// Count the whole host, not only the workload. Uncore events, such as the IOMMU's, imply it
+    #[arg(short, long, requires = "metrics")]
+    all_cpus: bool,
+}
+
+/// The chosen metrics, known to be countable here.
+pub struct Meter {
+    sysfs: Sysfs,
+    host: Host,
+    catalogue: Cow<'static, Catalogue>,
+    selection: Selection,
+    subject: Subject,
+}
+
+impl Meter {
+    /// There is none without `-M`.
+    pub fn new(options: &Options) -> Result<Option<Self>> {
+        if options.metrics.is_empty() {
+            return Ok(None);
+        }
+        let sysfs = Sysfs::system();
+        let (host, catalogue) = (Host::outline(&sysfs)?, definitions::load(&options.metrics_file)?);
+        let selection = Selection::named(&catalogue, &host.cpu, &options.metrics)?;
+
+        // A trial on this process fits the metrics to the host, and explains any that fail.
+        let mut trial = live::Options::default();
+        (trial.pids, trial.system_wide) = (vec![std::process::id()], options.all_cpus);
+        let trial = Live::open(&sysfs, host.clone(), &catalogue, selection, trial)?;
+        let (plan, selection) = (trial.session().plan(), trial.selection().clone());
+        let notes =
+            trial.notes().into_iter().chain(plan_notes(plan, &selection, &Division::Socket));
+        notes.for_each(|note| cli::tell("note", note));
+
+        let on_tasks = plan.groups.iter().any(|it| matches!(it.source.target, Target::Task(_)));
+        let own_threads = Subject::Threads(vec![std::process::id()]);
+        let subject = if on_tasks { own_threads } else { Subject::System };
+        Ok(Some(Self { sysfs, host, catalogue, selection, subject }))
+    }
+
+    /// Opens the counters, stopped. Threads that start later inherit them.
+    pub fn open(&self) -> Result<Measurement> {
+        let mut request = Request::default();
+        request.subject = self.subject.clone();
+        Ok(Measurement {
+            session: Session::open(
+                &self.sysfs,
+                &self.host,
+                &self.catalogue,
+                &self.selection,
+                request,
+            )?,
+            evaluator: Evaluator::new(&self.selection, &self.host, Division::Socket),
+            next_look: Instant::now(),
+        })
+    }
+
+    /// Whose activity the metrics are of.
+    pub fn extent(&self) -> Extent {
+        if self.subject == Subject::System { Extent::Host } else { Extent::Workload }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Extent {
+    Workload,
+    Host,
+}
+
+impl Extent {
+    /// The line under a table of metrics.
+    pub fn legend(self) -> &'static str {
+        match self {
+            Self::Workload => {
+                "The metrics are of the workload's threads; -a counts the whole host."
+            }
+            Self::Host => "The metrics are of the whole host.",
+        }
+    }
+}
+
+/// The counters of one run.
+pub struct Measurement {
+    session: Session,
+    evaluator: Evaluator,
+    next_look: Instant,
+}
+
+impl Measurement {
+    pub fn start(&mut self) {
+        self.next_look = self.session.start() + LOOK_PERIOD;
+    }
+
+    /// Does what the counters need now, and tells when they next need something.
+    pub fn tend(&mut self) -> Result<Instant> {
+        let now = Instant::now();
+        if self.session.next_turn().is_some_and(|turn| turn <= now) {
+            self.session.take_turn();
+        }
+        if self.next_look <= now {
+            self.next_look = now + LOOK_PERIOD;
+            if !self.session.is_undisturbed() {
+                self.evaluator.add(self.session.sample()?);
+            }
+        }
+        Ok(self.session.next_turn().map_or(self.next_look, |turn| turn.min(self.next_look)))
+    }
+
+    pub fn finish(mut self) -> Result<Metrics> {
+        self.evaluator.add(self.session.finish()?);
+        let (rows, mut notes) = (self.evaluator.rows(), Notes::default());
+        notes.see(&rows);
+        notes.closing().into_iter().for_each(|note| cli::tell("note", note));
+        let whole = rows.iter().filter(|(scope, ..)| scope.scope == Scope::All);
+        Ok(Metrics(whole.map(|(_, metric, row)| Value::new(metric, row)).collect()))
+    }
+}
+
+/// The values of one run.
+#[derive(Default, Serialize)]
+pub struct Metrics(Vec<Value>);
+
+/// The fields are those of `metric-eval --format json`.
+#[derive(Serialize)]
+struct Value {
+    metric: String,
+    value: Option<f64>,
+    unit: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    missing: Option<Missing>,
+    #[serde(skip_serializing_if = "Not::not")]
+    estimate: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    idle: bool,
+    #[serde(skip_serializing_if = "Not::not")]
+    user_only: bool,
+}
+
+impl Value {
+    fn new(metric: &MetricDef, row: &Row) -> Self {
+        Self {
+            metric: metric.name.to_string(),
+            value: row.value.ok(),
+            unit: metric.unit.label.to_string(),
+            coverage: row.value.is_ok().then_some(row.coverage),
+            missing: row.value.err(),
+            estimate: row.is_estimate(),
+            idle: row.idle,
+            user_only: row.user_only,
+        }
+    }
+
+    fn cell(&self) -> String {
+        let Some(value) = self.value else { return crate::output::cell(self.missing) };
+        let about = if self.estimate { "~" } else { "" };
+        let idle = if self.idle { " (idle)" } else { "" };
+        format!("{about}{} {}{idle}", Significant(value), self.unit)
+    }
+}
+
+impl Metrics {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn headings(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(|value| value.metric.clone())
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = String> {
+        self.0.iter().map(Value::cell)
+    }
+}

@@ -1,0 +1,142 @@
+//! Runs threads that start together, with the metrics counted around their work alone.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use metric_eval::process::{Signals, allow_descriptors};
+use metric_eval::{Context, Error, Result};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::meter::{self, Extent, Measurement, Meter, Metrics};
+
+/// What each thread does.
+pub trait Job: Sync {
+    type State: Send;
+
+    /// The descriptors that each thread opens.
+    fn descriptors(&self) -> u64 {
+        0
+    }
+
+    /// Untimed. No thread starts its work until all have prepared.
+    fn prepare(&self, index: usize) -> Result<Self::State>;
+
+    /// Timed. It returns soon after `stop` is set.
+    fn work(&self, state: &mut Self::State, stop: &AtomicBool) -> Result<()>;
+}
+
+pub struct Finished<S> {
+    /// Each thread's state, by index.
+    pub states: Vec<S>,
+    /// From the first thread's start to the last one's end.
+    pub seconds: f64,
+    pub metrics: Metrics,
+}
+
+/// What the runs of a sweep share.
+pub struct Team {
+    signals: Signals,
+    meter: Option<Meter>,
+}
+
+impl Team {
+    pub fn new(metrics: &meter::Options) -> Result<Self> {
+        Ok(Self { meter: Meter::new(metrics)?, signals: Signals::catch()? })
+    }
+
+    /// Whose activity the metrics are of, if there are any.
+    pub fn metrics_of(&self) -> Option<Extent> {
+        self.meter.as_ref().map(Meter::extent)
+    }
+
+    /// Whether the user wants no more runs.
+    pub fn interrupted(&self) -> bool {
+        self.signals.caught().is_some()
+    }
+
+    /// Runs until every thread has returned, which `limit`, a signal or an error asks of them.
+    pub fn run<J: Job>(
+        &self,
+        job: &J,
+        threads: usize,
+        limit: Option<Duration>,
+    ) -> Result<Finished<J::State>> {
+        // Setting it wakes all threads with one call. False sends them home.
+        let gate = &OnceLock::<bool>::new();
+        let stop = &AtomicBool::new(false);
+        // A thread drops its share of these once it has prepared, and once it has worked.
+        let (preparing, prepared) = mpsc::channel();
+        let (done, working) = io::pipe().context(|| "cannot make a pipe")?;
+        let working = Arc::new(working);
+        let mut measurement = self.meter.as_ref().map(Meter::open).transpose()?;
+        make_room_for(job.descriptors() * threads as u64)?;
+
+        thread::scope(|scope| {
+            let mut members = Vec::new();
+            let spawned = (0..threads).try_for_each(|index| {
+                let (preparing, working) = (preparing.clone(), Arc::clone(&working));
+                let member = thread::Builder::new().spawn_scoped(scope, move || {
+                    let state = job.prepare(index).map_err(|error| preparing.send(error));
+                    drop(preparing);
+                    let mut state = state.ok().filter(|_| *gate.wait())?;
+                    let start = Instant::now();
+                    let worked = job.work(&mut state, stop);
+                    let end = Instant::now();
+                    stop.fetch_or(worked.is_err(), Ordering::Relaxed);
+                    drop(working);
+                    Some(worked.map(|()| (state, start, end)))
+                });
+                members
+                    .push(member.context(|| format!("cannot start thread {index} of {threads}"))?);
+                Ok(())
+            });
+            drop((preparing, working));
+
+            let ready = spawned.and_then(|()| prepared.recv().map_or(Ok(()), Err));
+            measurement.iter_mut().for_each(Measurement::start);
+            let _ = gate.set(ready.is_ok());
+            ready?;
+            let deadline = limit.map(|limit| Instant::now() + limit);
+            let waited = self.wait(&done, deadline, measurement.as_mut());
+            stop.store(true, Ordering::Relaxed);
+            waited?;
+
+            let lost = || Err(Error::new("a thread ended without a result"));
+            let join = |member: thread::ScopedJoinHandle<_>| member.join().ok().flatten();
+            let results = members.into_iter().map(|member| join(member).unwrap_or_else(lost));
+            let results: Vec<(_, Instant, Instant)> = results.collect::<Result<_>>()?;
+            let metrics = measurement.map(Measurement::finish).transpose()?.unwrap_or_default();
+            let span = results.iter().map(|it| it.1).min().zip(results.iter().map(|it| it.2).max());
+            let seconds = span.map_or(0.0, |(start, end)| (end - start).as_secs_f64());
+            Ok(Finished { states: results.into_iter().map(|it| it.0).collect(), seconds, metrics })
+        })
+    }
+
+    /// Sleeps until `deadline`, an interruption, or the closing of the other end of `done`.
+    fn wait(
+        &self,
+        done: &io::PipeReader,
+        deadline: Option<Instant>,
+        mut measurement: Option<&mut Measurement>,
+    ) -> Result<()> {
+        let at_once = Timespec::default();
+        while !self.interrupted()
+            && deadline.is_none_or(|deadline| Instant::now() < deadline)
+            && poll(&mut [PollFd::new(done, PollFlags::IN)], Some(&at_once)) != Ok(1)
+        {
+            let due = measurement.as_mut().map(|it| it.tend()).transpose()?;
+            self.signals.wait(deadline.into_iter().chain(due).min(), Some(done.as_fd()));
+        }
+        Ok(())
+    }
+}
+
+/// Raises the limit on open files so that `more` can be opened, and gives the number in all.
+pub fn make_room_for(more: u64) -> Result<u64> {
+    let needed = std::fs::read_dir("/proc/self/fd").map_or(64, Iterator::count) as u64 + more;
+    allow_descriptors(needed).map(|()| needed)
+}
