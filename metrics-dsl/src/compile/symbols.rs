@@ -180,7 +180,7 @@ impl<'a> Symbols<'a> {
     ) {
         let rules = rules.allowing(&head.allowed);
         head.models = report.narrow(rules, self.scopes[scope].models, &head);
-        let signs = if rules.is_json { "_.:-/()" } else { "_" };
+        let signs = if rules.is_json { "_.:-/()%;" } else { "_" };
         if !report.check_name(rules, &head.name, &head.span, signs) {
             return;
         }
