@@ -26,7 +26,10 @@ pub fn skip(reason: &str) {
 
 /// Runs a script of `tests/rig` that fills the rig's cache, and gives the path that it prints.
 pub fn rig_script(name: &str) -> PathBuf {
-    let output = Command::new(checkout().join("tests/rig").join(name)).output().unwrap();
+    // A test runs from `deps/`, and cargo has built the binaries one folder up.
+    let metric_gen = std::env::current_exe().unwrap().with_file_name("../metric-gen");
+    let script = checkout().join("tests/rig").join(name);
+    let output = Command::new(script).env("METRIC_GEN", metric_gen).output().unwrap();
     assert!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
     PathBuf::from(String::from_utf8(output.stdout).unwrap().trim())
 }
