@@ -1,6 +1,7 @@
 //! True per-socket AMD IOMMU metrics.
 
 pub mod cli;
+pub mod compare;
 pub mod count;
 pub mod definitions;
 pub mod doctor;
@@ -13,9 +14,13 @@ pub mod output;
 pub mod process;
 pub mod recording;
 pub mod replay;
+pub mod report;
 pub mod sample;
 pub mod select;
+mod survey;
 pub mod sys;
 pub mod text;
+#[cfg(feature = "top")]
+pub mod top;
 
 pub use error::{Context, Error, Result};

@@ -145,6 +145,11 @@ impl Live {
         &self.session
     }
 
+    /// Gives up the counters, not yet started, to a caller with an event loop of its own.
+    pub fn into_session(self) -> Session {
+        self.session
+    }
+
     /// What the user should know about how the metrics are counted now.
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();

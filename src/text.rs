@@ -39,6 +39,30 @@ impl fmt::Display for Significant {
     }
 }
 
+/// Shows a number to four significant digits, a large one with `k`, `M`, `G` or `T`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Compact(pub f64);
+
+impl fmt::Display for Compact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Rounded first, since that may carry into the next prefix.
+        let value: f64 = format!("{:.3e}", self.0).parse().unwrap_or(self.0);
+        let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")];
+        let (scale, prefix) =
+            prefixes.into_iter().find(|p| value.abs() >= p.0).unwrap_or((1.0, ""));
+        padded(f, |out| match value == 0.0 || (1e-3..1e15).contains(&value.abs()) {
+            true => write!(out, "{}{prefix}", Significant(value / scale)),
+            false => write!(out, "{:.2e}", self.0),
+        })
+    }
+}
+
+/// The paragraphs of a text, each as one line.
+pub(crate) fn paragraphs(text: &str) -> Vec<String> {
+    let lines = Vec::from_iter(text.lines().map(str::trim));
+    lines.split(|line| line.is_empty()).filter(|p| !p.is_empty()).map(|p| p.join(" ")).collect()
+}
+
 /// Honours the formatter's width without building the text first.
 fn padded(
     f: &mut fmt::Formatter<'_>,
@@ -73,6 +97,13 @@ mod tests {
         let expected =
             ["0", "0", "0.04000", "3.000", "75.00", "1235", "9876543", "1.500e-9", "-2.500"];
         assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn large_values_get_a_prefix() {
+        let shown = [0.0, 0.04, 999.0, 999.99, -12_345_678.0, 1.5e-5, 2e15];
+        let expected = ["0", "0.04000", "999.0", "1.000k", "-12.35M", "1.50e-5", "2.00e15"];
+        assert_eq!(shown.map(|value| Compact(value).to_string()), expected);
     }
 
     #[test]

@@ -1,8 +1,11 @@
 //! What the evaluator gives: a row for each metric in each scope.
 
+use std::fmt;
+
 use metrics_dsl::{MetricDef, Missing};
 
 use super::Scope;
+use crate::text::Significant;
 
 /// The values of one span of time.
 #[derive(Clone, Copy, Debug)]
@@ -90,6 +93,18 @@ impl ScopeRows {
         self.rows.binary_search_by_key(&metric, |row| row.metric).ok().map(|at| &self.rows[at])
     }
 
+    /// How busy it is: the largest count among the events that `wanted` takes.
+    pub(crate) fn activity(
+        &self,
+        metrics: &[MetricDef],
+        wanted: impl Fn(&str) -> bool,
+    ) -> Option<f64> {
+        let counts =
+            self.rows.iter().flat_map(|r| metrics[r.metric].formula.events().zip(&r.counts));
+        let counts = counts.filter(|(event, _)| wanted(event));
+        counts.filter_map(|(_, count)| count.value.ok()).reduce(f64::max)
+    }
+
     /// Whether something was counted here, and every count was 0.
     pub fn is_idle(&self) -> bool {
         let counts = self.rows.iter().flat_map(|row| &row.counts);
@@ -102,6 +117,37 @@ impl Row {
     /// Whether it has a value from counters that ran for only a part of the time.
     pub fn is_estimate(&self) -> bool {
         self.value.is_ok() && self.coverage < 1.0
+    }
+
+    /// What a reader must know beside the value, in words.
+    pub(crate) fn note(&self) -> impl fmt::Display {
+        Note(self)
+    }
+}
+
+struct Note<'a>(&'a Row);
+
+impl fmt::Display for Note<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(row) = self;
+        if let Err(reason) = row.value {
+            return write!(f, "missing: {reason}");
+        }
+        let marks = [
+            (row.idle, "idle"),
+            (row.high == Some(true), "high"),
+            (row.user_only, "user space only"),
+        ];
+        let mut separator = "";
+        for (_, mark) in marks.iter().filter(|(applies, _)| *applies) {
+            write!(f, "{}{mark}", std::mem::replace(&mut separator, ", "))?;
+        }
+        if row.is_estimate() {
+            // Never rounded up to all of the time.
+            let percent = Significant((100.0 * row.coverage).min(99.99));
+            write!(f, "{separator}estimate, coverage {percent} %")?;
+        }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::host::{Host, PciAddress};
+use crate::host::{Device, Host, Iommu, PciAddress};
 use crate::sample::{Plan, Source, Target};
 use crate::{Error, Result};
 
@@ -64,17 +64,41 @@ impl fmt::Display for Scope {
 }
 
 impl Scope {
+    /// The device that it is, or the devices behind the IOMMU that it is.
+    pub(crate) fn devices<'h>(&self, host: &'h Host) -> impl Iterator<Item = &'h Device> {
+        let is_here = move |(iommu, device): &(&Iommu, &Device)| match self {
+            Self::Pmu(name) => iommu.name == *name,
+            _ => *self == Self::Device(device.address),
+        };
+        host.devices().filter(is_here).map(|(_, device)| device)
+    }
+
+    /// Its devices in few words: interfaces and disks first, then holders, drivers or addresses.
+    pub(crate) fn device_names(&self, host: &Host) -> String {
+        let others = self.devices(host).filter(|device| device.names.is_empty()).map(|device| {
+            let known = device.holder.as_ref().or(device.driver.as_ref()).cloned();
+            known.unwrap_or_else(|| device.address.to_string())
+        });
+        let named = self.devices(host).flat_map(|device| device.names.iter().cloned());
+        let own = self.to_string();
+        Vec::from_iter(named.chain(others).filter(|name| *name != own)).join(" ")
+    }
+
     pub(super) fn is_unknown(&self) -> bool {
         matches!(self, Self::UnknownSocket | Self::UnknownNode)
     }
 }
 
 impl Division {
+    /// By socket, unless the plan counts nothing but some devices.
+    pub fn widest(plan: &Plan) -> Self {
+        if plan.has_only_devices() { Self::Devices(plan.devices()) } else { Self::Socket }
+    }
+
     /// The finest of socket and device that says what a run with this plan was made for.
     pub fn natural(plan: &Plan) -> Self {
         match plan.devices() {
-            devices if devices.is_empty() => Self::Socket,
-            devices if plan.has_only_devices() => Self::Devices(devices),
+            devices if devices.is_empty() || plan.has_only_devices() => Self::widest(plan),
             _ => Self::EachDevice,
         }
     }

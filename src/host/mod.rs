@@ -1,6 +1,6 @@
 //! What sysfs says of a host: its CPUs, its IOMMUs, and the devices behind them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -99,6 +99,25 @@ impl Host {
     /// Every device, with the IOMMU that serves it.
     pub fn devices(&self) -> impl Iterator<Item = (&Iommu, &Device)> {
         self.iommus.iter().flat_map(|iommu| iommu.devices.iter().map(move |device| (iommu, device)))
+    }
+
+    /// What is known of it, apart from its devices, as names and values.
+    pub(crate) fn facts(&self) -> Vec<(String, String)> {
+        let count = |count: usize| if count > 0 { count.to_string() } else { String::new() };
+        let sockets: BTreeSet<_> = self.cpus.iter().filter_map(|c| c.location.socket).collect();
+        let nodes: BTreeSet<_> = self.cpus.iter().filter_map(|c| c.location.node).collect();
+        let cpu = Some(&self.cpu).filter(|cpu| **cpu != CpuModel::default());
+        let outline = [
+            ("host", self.name.clone()),
+            ("kernel", self.kernel.clone()),
+            ("cpu", cpu.map(CpuModel::to_string).unwrap_or_default()),
+            ("cpus_online", count(self.cpus.len())),
+            ("sockets", count(sockets.len())),
+            ("numa_nodes", count(nodes.len())),
+            ("iommus", count(self.iommus.len())),
+        ];
+        let known = outline.into_iter().filter(|(_, value)| !value.is_empty());
+        known.map(|(name, value)| (name.to_owned(), value)).chain(self.settings.clone()).collect()
     }
 
     /// The devices that `names` stand for, each once: PCI addresses, interfaces or block devices.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use super::{Printer, Run};
-use crate::evaluate::{Division, Row, Rows, Scope, ScopeRows};
+use crate::evaluate::{Division, Rows, Scope, ScopeRows};
 use crate::text::{Printable, Significant};
 
 const VALUE_WIDTH: usize = 12;
@@ -96,7 +96,7 @@ impl Printer for Table {
                     Err(_) => write!(out, "{:>VALUE_WIDTH$}", "-")?,
                 }
                 write!(out, "  {:units$}  ", Printable(&metric.unit.label))?;
-                write_note(row, out)?;
+                write!(out, "{}", row.note())?;
                 out.truncate(out.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1));
                 writeln!(out)?;
             }
@@ -113,22 +113,4 @@ impl Printer for Table {
 
 fn width<'t>(title: &'t str, texts: impl Iterator<Item = &'t str>) -> usize {
     texts.chain([title]).map(|text| text.chars().count()).max().unwrap_or(0)
-}
-
-fn write_note(row: &Row, out: &mut Vec<u8>) -> io::Result<()> {
-    if let Err(reason) = row.value {
-        return write!(out, "missing: {reason}");
-    }
-    let marks =
-        [(row.idle, "idle"), (row.high == Some(true), "high"), (row.user_only, "user space only")];
-    let mut separator = "";
-    for (_, mark) in marks.iter().filter(|(applies, _)| *applies) {
-        write!(out, "{}{mark}", std::mem::replace(&mut separator, ", "))?;
-    }
-    if row.is_estimate() {
-        // Never rounded up to all of the time.
-        let percent = Significant((100.0 * row.coverage).min(99.99));
-        write!(out, "{separator}estimate, coverage {percent} %")?;
-    }
-    Ok(())
 }

@@ -109,6 +109,11 @@ impl Replay {
         Ok(self)
     }
 
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The plan of the sample that is about to be given, or was last.
     pub fn plan(&self) -> &Plan {
         &self.sample.plan

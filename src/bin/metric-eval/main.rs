@@ -6,9 +6,13 @@ use clap::{CommandFactory, Parser, Subcommand};
 use metric_eval::Result;
 use metric_eval::cli::{self, Generate};
 
+mod compare;
 mod doctor;
 mod list;
+mod report;
 mod stat;
+#[cfg(feature = "top")]
+mod top;
 
 /// True per-socket metrics from the AMD IOMMU's counters, and from any other perf events
 #[derive(Parser)]
@@ -38,6 +42,13 @@ enum Task {
     List(list::Args),
     /// Say whether this host can be measured, and if not, why and what to do
     Doctor,
+    /// Watch sockets, IOMMUs and devices in the terminal, live or from a recording
+    #[cfg(feature = "top")]
+    Top(top::Args),
+    /// Make one HTML page of a recording, with a summary and plots
+    Report(report::Args),
+    /// Set recordings side by side, and say what changed by more than it varies
+    Compare(compare::Args),
 }
 
 fn main() -> ExitCode {
@@ -56,5 +67,9 @@ fn run() -> Result<u8> {
         None => stat::run(arguments.stat),
         Some(Task::List(args)) => list::run(args),
         Some(Task::Doctor) => doctor::run(),
+        #[cfg(feature = "top")]
+        Some(Task::Top(args)) => top::run(args),
+        Some(Task::Report(args)) => report::run(args),
+        Some(Task::Compare(args)) => compare::run(args),
     }
 }

@@ -11,7 +11,7 @@ mod perf_flags;
 mod replay;
 mod sink;
 
-pub use args::{Args, EXAMPLES};
+pub use args::{Args, EXAMPLES, ScopeArgs};
 pub use perf_flags::refuse_perf_flag;
 
 pub fn run(args: Args) -> Result<u8> {

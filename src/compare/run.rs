@@ -1,0 +1,125 @@
+//! One recording, read for a comparison.
+
+use std::collections::HashMap;
+
+use metrics_dsl::Catalogue;
+
+use crate::Result;
+use crate::evaluate::{Division, Evaluator, Row, Rows, Scope};
+use crate::event::name::is_iommu_event;
+use crate::replay::Replay;
+use crate::sample::{Header, Plan, Samples, Target};
+use crate::select::Selection;
+use crate::survey::{Findings, Intervals, Survey};
+
+/// A recording's values, and how they varied.
+#[derive(Debug)]
+pub struct Run {
+    pub(super) name: String,
+    pub(super) header: Header,
+    pub(super) selection: Selection,
+    pub(super) findings: Findings,
+    /// Whose activity it counted, in words.
+    pub(super) subject: Option<String>,
+    activity: Activity,
+    warnings: Vec<String>,
+}
+
+/// For each scope, the count of its most frequent event: among an IOMMU's, and among the others.
+type Activity = HashMap<(Scope, bool), f64>;
+
+/// One metric in one scope of a run.
+pub(super) struct Measurement<'a> {
+    pub row: &'a Row,
+    pub intervals: Intervals,
+    pub interval_count: u64,
+    pub seconds: Option<f64>,
+    /// How busy its PMUs were: how often a second their most frequent event came.
+    pub activity: Option<f64>,
+    /// Whether they counted nothing.
+    pub silent: bool,
+}
+
+impl Run {
+    /// Reads a run to its end. With no `names`, its metrics are those that it was made for.
+    pub fn read(
+        mut replay: Replay,
+        catalogue: &Catalogue,
+        names: &[String],
+        division: Division,
+    ) -> Result<Self> {
+        let selection = replay.select(catalogue, names)?;
+        let (header, subject) = (replay.header().clone(), subject(replay.plan()));
+        // No misses may be no traffic, which only the events of other metrics can tell.
+        let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());
+        let mut recorded = Evaluator::new(&recorded, &header.host, division.clone());
+        let mut survey = Survey::new(&selection, &header, division);
+        while let Some(sample) = replay.next_sample()? {
+            survey.add(sample, |_| {});
+            recorded.add(sample);
+        }
+        let findings = survey.finish(|_| {});
+        let (recorded, mut activity) = (recorded.rows(), Activity::new());
+        let asked = Rows { metrics: selection.metrics(), scopes: &findings.scopes, ..recorded };
+        [recorded, asked].iter().for_each(|rows| note_activity(rows, &mut activity));
+        let (name, warnings) = (replay.name().to_owned(), replay.take_warnings());
+        Ok(Self { name, header, selection, findings, subject, activity, warnings })
+    }
+
+    /// What is wrong with the file.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(super) fn position(&self, metric: &str) -> Option<usize> {
+        self.selection.metrics().iter().position(|known| known.name == metric)
+    }
+
+    /// The scopes that have a row of this metric.
+    pub(super) fn scopes(&self, metric: &str) -> impl Iterator<Item = &Scope> {
+        let position = self.position(metric);
+        let scopes = self.findings.scopes.iter();
+        scopes.filter(move |s| position.is_some_and(|at| s.row(at).is_some())).map(|s| &s.scope)
+    }
+
+    pub(super) fn measurement(&self, metric: &str, scope: &Scope) -> Option<Measurement<'_>> {
+        let position = self.position(metric)?;
+        let row = self.findings.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
+        let events = self.selection.metrics()[position].formula.events();
+        let counts = events.filter_map(|e| self.activity.get(&(scope.clone(), is_iommu_event(e))));
+        let count = counts.copied().reduce(f64::min);
+        Some(Measurement {
+            row,
+            intervals: self.findings.intervals(scope, position),
+            interval_count: self.findings.interval_count,
+            seconds: self.findings.seconds(),
+            activity: count.zip(self.findings.seconds()).map(|(count, seconds)| count / seconds),
+            silent: count == Some(0.0),
+        })
+    }
+}
+
+fn note_activity(rows: &Rows<'_>, activity: &mut Activity) {
+    for (scope, of_iommu) in rows.scopes.iter().flat_map(|scope| [(scope, true), (scope, false)]) {
+        if let Some(count) = scope.activity(rows.metrics, |e| is_iommu_event(e) == of_iommu) {
+            let most = activity.entry((scope.scope.clone(), of_iommu)).or_default();
+            *most = most.max(count);
+        }
+    }
+}
+
+/// `None` for a plan of uncore events only, which are always the whole host's.
+fn subject(plan: &Plan) -> Option<String> {
+    let cpus = plan.sources().filter_map(|source| match source.target {
+        Target::Cpu(cpu) => Some(cpu),
+        _ => None,
+    });
+    let cpus: crate::host::CpuList = cpus.collect();
+    let whose = if plan.sources().any(|source| matches!(source.target, Target::Task(_))) {
+        "a process".to_owned()
+    } else {
+        (!cpus.is_empty()).then(|| format!("CPUs {cpus}"))?
+    };
+    let user_only = plan.groups.iter().any(|group| group.user_only);
+    Some(if user_only { format!("{whose}, user space only") } else { whose })
+}
