@@ -164,7 +164,9 @@ impl MetricDef {
 impl fmt::Display for Example {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (at, (part, value)) in self.given.iter().enumerate() {
-            write!(f, "{}{part} = {}", if at == 0 { "" } else { ", " }, number(*value))?;
+            let (open, close) = if part.contains(' ') { ("(", ")") } else { ("", "") };
+            let comma = if at == 0 { "" } else { ", " };
+            write!(f, "{comma}{open}{part}{close} = {}", number(*value))?;
         }
         write!(f, " => {}", number(self.value))
     }

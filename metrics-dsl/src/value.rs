@@ -15,9 +15,13 @@ pub struct Number {
 }
 
 impl Number {
-    /// Wraps `value`. NaN and the infinities are [`Missing::Undefined`].
+    /// Wraps `value`. NaN and the infinities are [`Missing::Undefined`], and -0 is 0.
     pub fn new(value: f64) -> Value {
-        if value.is_finite() { Ok(Self { value, idle: false }) } else { Err(Missing::Undefined) }
+        if value.is_finite() {
+            Ok(Self { value: value + 0.0, idle: false })
+        } else {
+            Err(Missing::Undefined)
+        }
     }
 
     /// The number itself.
@@ -31,7 +35,7 @@ impl Number {
     }
 
     pub(crate) fn negated(self) -> Self {
-        Self { value: -self.value, ..self }
+        Self { value: 0.0 - self.value, ..self }
     }
 }
 

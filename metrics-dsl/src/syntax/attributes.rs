@@ -96,7 +96,7 @@ impl Reader<'_> {
             }
             ("example", _) => into.examples.extend(self.example(&body)),
             ("threshold", _) => into.threshold = Some(self.formula(part(&body, Rule::formula))),
-            ("cost" | "overview", []) => {}
+            ("cost" | "overview", []) if part(&body, Rule::unread).is_none() => {}
             ("counters", [count]) => into.counters = self.integer(count),
             ("constraint", [name]) => {
                 let all = Constraint::ALL.map(|it| (it.as_str(), it));

@@ -48,6 +48,9 @@ impl Reader<'_> {
             _ if rules.contains(&Rule::colon) => {
                 error.help("give the metric a unit: `metric name: \"unit\" = ...`")
             }
+            _ if rules.contains(&Rule::statement) && token == "[" => {
+                error.help("a file is read as perf's JSON if its name ends in `.json`")
+            }
             _ if rules.contains(&Rule::statement) => error.suggest(&span, nearest(token, KEYWORDS)),
             _ => error,
         }
@@ -80,7 +83,7 @@ fn name(rule: Rule) -> &'static str {
     match rule {
         or | xor | and | less | greater | add | sub | mul | div | rem | kw_if | perf_if
         | modifiers => "an operator",
-        open | terms | arguments => "`(`",
+        open | terms | arguments | unread => "`(`",
         close => "`)`",
         comma => "`,`",
         begin => "`{`",

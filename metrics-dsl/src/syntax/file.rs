@@ -224,8 +224,10 @@ impl FileParser<'_> {
         };
         let starts_statement = |line: &str| {
             let line = line.trim_start();
-            let is_keyword =
-                line.split([' ', '\t']).next().is_some_and(|it| KEYWORDS.contains(&it));
+            let is_keyword = line
+                .split(|c: char| !c.is_ascii_graphic() || c == ';')
+                .next()
+                .is_some_and(|it| KEYWORDS.contains(&it));
             is_keyword || ["///", "#[", "}"].iter().any(|start| line.starts_with(start))
         };
         let mut lines = text.split_inclusive('\n').peekable();

@@ -156,27 +156,31 @@ impl Reader<'_> {
         let arguments: Vec<Pair> = arguments.collect();
         let mut formula = |pair: &Pair| self.formula(Some(pair.clone()));
         let mut binary = |op, a, b| Kind::Binary(op, formula(a), formula(b));
-        match (name, arguments.as_slice()) {
-            ("d_ratio", [a, b]) => binary(BinaryOp::DRatio, a, b),
-            ("min", [a, b]) => binary(BinaryOp::Min, a, b),
-            ("max", [a, b]) => binary(BinaryOp::Max, a, b),
-            ("has_event", [event]) => Kind::Query(Query::HasEvent, formula(event)),
-            ("source_count", [event]) => Kind::Query(Query::SourceCount, formula(event)),
-            ("aggr_nr", [event]) => Kind::Query(Query::AggrNr, formula(event)),
-            ("strcmp_cpuid_str", [pattern]) => self.cpuid_pattern(pattern),
+        let error = match (name, arguments.as_slice()) {
+            ("d_ratio", [a, b]) => return binary(BinaryOp::DRatio, a, b),
+            ("min", [a, b]) => return binary(BinaryOp::Min, a, b),
+            ("max", [a, b]) => return binary(BinaryOp::Max, a, b),
+            ("has_event", [event]) => return Kind::Query(Query::HasEvent, formula(event)),
+            ("source_count", [event]) => return Kind::Query(Query::SourceCount, formula(event)),
+            ("aggr_nr", [event]) => return Kind::Query(Query::AggrNr, formula(event)),
+            ("strcmp_cpuid_str", [pattern]) => return self.cpuid_pattern(pattern),
             _ if FUNCTIONS.contains(&name) => {
                 let wanted =
                     if FUNCTIONS[..3].contains(&name) { "two arguments" } else { "one argument" };
-                let error = Diagnostic::new(Code::Syntax, format!("`{name}` takes {wanted}"));
-                self.refuse(error.at(&self.span_of(pair), format!("{} given", arguments.len())))
+                Diagnostic::new(Code::Syntax, format!("`{name}` takes {wanted}"))
+                    .at(&self.span_of(pair), format!("{} given", arguments.len()))
             }
-            _ => self.refuse(
-                Diagnostic::new(Code::UnknownFunction, format!("there is no function `{name}`"))
-                    .at(&span, "unknown function")
-                    .help(format!("the functions are {}", FUNCTIONS.join(", ")))
-                    .suggest(&span, nearest(name, FUNCTIONS)),
-            ),
-        }
+            _ => Diagnostic::new(Code::UnknownFunction, format!("there is no function `{name}`"))
+                .at(&span, "unknown function")
+                .help(format!("the functions are {}", FUNCTIONS.join(", ")))
+                .suggest(&span, nearest(name, FUNCTIONS)),
+        };
+        // The arguments are kept as factors of an invalid product, so their errors are found too.
+        let invalid = self.refuse(error);
+        arguments.into_iter().take(8).fold(invalid, |product, argument| {
+            let product = Expr::new(product, span.clone());
+            Kind::Binary(BinaryOp::Mul, product, self.formula(Some(argument)))
+        })
     }
 
     fn cpuid_pattern(&mut self, argument: &Pair) -> Kind {

@@ -26,7 +26,7 @@ pub(super) fn screen_file(source: &Source) -> Result<(), Diagnostic> {
                 b'"' => in_string = !in_string,
                 _ if in_string => {}
                 b'/' if line[at..].starts_with("//") => break,
-                b';' => (brackets, statement_bytes) = (Brackets(0), 0),
+                b';' | b'{' | b'}' | b']' => (brackets, statement_bytes) = (Brackets(0), 0),
                 _ if brackets.overflow_at(byte) => return Err(nested_too_deeply(&here())),
                 b'!'..=b'~' if statement_bytes >= limits::FORMULA_BYTES => {
                     return Err(formula_too_long(&here()));

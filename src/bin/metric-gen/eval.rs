@@ -35,8 +35,7 @@ pub fn run(args: &Args) -> Result<u8> {
     })?;
     let value = formula.evaluate(&mut Scratch::default(), |at| args.value(&formula.inputs()[at]));
     cli::print(|out| match value {
-        // Adding 0 drops the sign of a zero.
-        Ok(number) => writeln!(out, "{}", number.get() + 0.0),
+        Ok(number) => writeln!(out, "{}", number.get()),
         Err(_) => writeln!(out, "nan"),
     })?;
     Ok(0)

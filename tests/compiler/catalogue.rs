@@ -1,0 +1,177 @@
+//! The built-in catalogue. Nothing here needs an edit when a metric is added.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::fs;
+
+use metric_eval::definitions::builtin;
+use metrics_codegen::{markdown, perf_json};
+use metrics_dsl::{Compiler, Input, MetricDef, Missing, Number, Source, Value, Zen};
+use test_support::checkout;
+
+use crate::support::{clean, evaluate, files_below};
+
+const PAGE_START: &str = "# The catalogue
+
+<!-- Generated from pmu-events/ by `INSTA_UPDATE=always cargo test --test compiler catalogue`. -->
+
+`metric-eval -M NAME` takes any group or metric below, and `metric-eval list NAME` prints its entry.
+With no `-M`, the overview groups are evaluated. A `%` metric is its formula times 100. Thresholds
+and the figures in the advice are starting points, not measured limits.
+
+";
+
+fn members(group: &str) -> impl Iterator<Item = &'static MetricDef> {
+    builtin().metrics.iter().filter(move |metric| metric.groups.iter().any(|it| it == group))
+}
+
+/// Each metric's JSON, and its value on a busy PMU, an idle one, none, and with each input missing.
+#[test]
+fn values_and_json_of_every_metric() {
+    let mut text = String::new();
+    for metric in builtin().metrics.iter() {
+        let inputs = metric.formula.inputs();
+        // The first event counts 1200, the next 2400, and so on.
+        let busy = |input: &Input| match metric
+            .formula
+            .events()
+            .position(|it| *input == Input::Event(it.to_owned().into()))
+        {
+            Some(at) => Number::new(1200.0 * (at + 1) as f64),
+            None => Number::new(2.0),
+        };
+        let events_are = |count: Value| {
+            move |input: &Input| if let Input::Event(_) = input { count } else { Number::new(2.0) }
+        };
+        let shown = |value: Value| match value {
+            Ok(it) => format!(
+                "{}{}",
+                it.get() * metric.unit.scale,
+                if it.is_idle() { " (idle)" } else { "" }
+            ),
+            Err(reason) => format!("missing: {reason}"),
+        };
+        let value = |inputs: &dyn Fn(&Input) -> Value| shown(evaluate(&metric.formula, inputs));
+
+        writeln!(
+            text,
+            "## {} on {}\n{}",
+            metric.name,
+            metric.models,
+            perf_json::entry(metric).unwrap()
+        )
+        .unwrap();
+        let given: Vec<_> =
+            inputs.iter().map(|it| format!("{it:#} = {}", busy(it).unwrap().get())).collect();
+        writeln!(text, "given {}\n  busy: {}", given.join(", "), value(&busy)).unwrap();
+        writeln!(text, "  idle: {}", value(&events_are(Number::new(0.0)))).unwrap();
+        writeln!(text, "  absent: {}", value(&events_are(Err(Missing::NoPmu)))).unwrap();
+        for lost in inputs {
+            let without =
+                |it: &Input| if it == lost { Err(Missing::NeverScheduled) } else { busy(it) };
+            writeln!(text, "  without {lost:#}: {}", value(&without)).unwrap();
+        }
+        text.push('\n');
+    }
+    insta::assert_snapshot!(text);
+}
+
+#[test]
+fn page_is_current() {
+    let (path, page) = (checkout().join("docs/catalogue.md"), markdown::catalogue(builtin()));
+    let page = format!("{PAGE_START}{page}");
+    if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
+        fs::write(&path, &page).unwrap();
+    }
+    let is_current = fs::read_to_string(path).is_ok_and(|text| text == page);
+    assert!(is_current, "run `INSTA_UPDATE=always cargo test --test compiler catalogue`");
+}
+
+#[test]
+fn static_tables_equal_the_sources_which_raise_no_warning() {
+    let mut compiler = Compiler::new();
+    for path in files_below(&checkout().join("pmu-events")) {
+        compiler
+            .add_source(&Source::new(path.to_str().unwrap(), fs::read_to_string(&path).unwrap()));
+    }
+    assert!(clean(compiler.finish()) == *builtin());
+}
+
+#[test]
+fn the_build_leaves_the_json() {
+    for file in perf_json::files(builtin()).unwrap() {
+        for folder in [env!("OUT_DIR")].into_iter().chain(option_env!("METRIC_EVAL_JSON_DIR")) {
+            let path = std::path::Path::new(folder).join(&file.path);
+            assert!(fs::read_to_string(&path).unwrap() == file.contents, "{path:?}");
+        }
+    }
+}
+
+#[test]
+fn every_metric_has_an_example_and_help() {
+    for metric in builtin().metrics.iter() {
+        assert!(!metric.examples.is_empty() && !metric.help.is_empty(), "{}", metric.name);
+    }
+}
+
+#[test]
+fn every_declared_event_is_used() {
+    let used: BTreeSet<&str> =
+        builtin().metrics.iter().flat_map(|it| it.formula.events()).collect();
+    for event in builtin().events.iter() {
+        assert!(used.contains(&*event.name), "{}", event.path);
+    }
+    assert_eq!(used.iter().filter(|name| name.starts_with("amd_iommu/")).count(), 24);
+}
+
+#[test]
+fn each_iommu_group_fits_the_counters() {
+    for group in builtin().groups.iter() {
+        let events = members(&group.name).flat_map(|metric| metric.formula.events());
+        let events: BTreeSet<&str> = events.filter(|it| it.starts_with("amd_iommu/")).collect();
+        assert!(events.len() <= 8, "{}: {events:?}", group.name);
+    }
+    assert_eq!(members("iommu").next().unwrap().unit.label, "trans/s");
+}
+
+#[test]
+fn tlb_metrics_keep_their_names_on_every_model() {
+    let missing = |group, zen| {
+        let has = |name: &str| {
+            members(group).any(|it| it.name == name && it.models.contains(Some(Zen(zen))))
+        };
+        members(group).filter(|it| !has(&it.name)).map(|it| &*it.name).collect::<BTreeSet<_>>()
+    };
+    for zen in 1..=6 {
+        assert_eq!(missing("dtlb", zen), BTreeSet::new());
+        // Zen 1 does not tell instruction misses by page size, nor Zen 2 the coalesced ones.
+        let by_size: Vec<&str> = members("itlb_pages").map(|it| &*it.name).collect();
+        assert!(missing("itlb", zen).iter().all(|name| zen < 3 && by_size.contains(name)));
+    }
+}
+
+/// Dashboards and perf builds rely on these, so their meaning is fixed.
+#[test]
+fn the_page_walk_and_device_table_groups_are_fixed() {
+    let entry = |it: &MetricDef| {
+        let formula = it.formula.to_perf().unwrap().replace("amd_iommu", "");
+        format!(
+            "{} [{}] {} = {formula}",
+            it.name,
+            it.groups.join(";"),
+            it.unit.scale_unit().unwrap()
+        )
+    };
+    assert_eq!(
+        members("iommuptw").chain(members("iommudte")).map(entry).collect::<Vec<_>>(),
+        [
+            "lpm_iommu_ptw_reads_per_tlb_miss [iommuptw] 1reads/tlb_miss = \
+             d_ratio(@page_tbl_read_tot@, @mem_iommu_tlb_pte_mis@ + @mem_iommu_tlb_pde_mis@)",
+            "lpm_iommu_ptw_nested_read_ratio [iommuptw] 100% = d_ratio(@page_tbl_read_nst@, @page_tbl_read_tot@)",
+            "lpm_iommu_ptw_guest_read_ratio [iommuptw] 100% = d_ratio(@page_tbl_read_gst@, @page_tbl_read_tot@)",
+            "lpm_iommu_trans_per_sec [iommuptw] 1trans/s = d_ratio(@mem_trans_total@, duration_time)",
+            "lpm_iommu_dte_lookups [iommudte] 1lookups/s = d_ratio(@mem_dte_hit@ + @mem_dte_mis@, duration_time)",
+            "lpm_iommu_dte_miss_rate [iommudte] 100% = d_ratio(@mem_dte_mis@, @mem_dte_hit@ + @mem_dte_mis@)",
+        ]
+    );
+}

@@ -1,0 +1,115 @@
+//! `metric-gen check`, `eval` and `export`, and `metric-eval list`.
+
+use std::fs;
+
+use crate::support::{Ended, Folder, METRIC_EVAL, METRIC_GEN, files_below};
+
+const FAULTS: &str = "/// Faults\nmetric faults: \"faults\" = software::page_faults;\n";
+
+#[test]
+fn eval_takes_names_as_perf_spells_them() {
+    let folder = Folder::with(&[]);
+    for (args, printed) in [
+        (&["d_ratio(a, a + b)", "a=1", "b=2"][..], "0.3333333333333333"),
+        (&[r"cpu@x\,cmask\=1@ / duration_time", "cpu@x,cmask=1@=50", "duration_time=2"], "25"),
+        (&["a / 2 if #SMT_on else a", "a=10", "#smt_on=1"], "5"),
+        (&["a if has_event(a) else source_count(b)", "b=3"], "1"),
+        (&[r"hv@x\,chip\=?@", "hv@x,chip=0@=4"], "4"),
+        (&["-a", "a=0"], "0"),
+        (&["1 | 0 & 0 + 2 * 3 < 7"], "1"),
+        (&["min(a, 1)"], "nan"),
+        (&["min(a, 1)", "a=nan"], "nan"),
+        (&["1 / a", "a=0"], "nan"),
+        (&["5 % 0.5"], "nan"),
+    ] {
+        let output = folder.run(METRIC_GEN, &[&["eval"], args].concat()).succeeded();
+        assert_eq!(output.stdout, format!("{printed}\n"), "{args:?}");
+    }
+    folder.metric_gen("eval 1+").failed(1, "expected a value");
+    folder.metric_gen("eval a a=1,5").failed(2, "`1,5` is not a number");
+}
+
+#[test]
+fn check_fails_on_errors_and_on_warnings_if_asked() {
+    let folder = Folder::with(&[
+        ("good.metrics", FAULTS),
+        ("warns.metrics", "let a = 1;"),
+        ("bad.metrics", "let"),
+    ]);
+    assert_eq!(
+        folder.metric_gen("check good.metrics ./good.metrics").succeeded().stderr,
+        "checked: 0 errors and 0 warnings\n"
+    );
+    folder.metric_gen("check warns.metrics").succeeded();
+    folder.metric_gen("check --deny-warnings warns.metrics").failed(1, "unused_let");
+    folder.metric_gen("check .").failed(1, "checked: 1 error and 1 warning");
+    folder.metric_gen("check absent.metrics").failed(1, "cannot read absent.metrics");
+    fs::create_dir(folder.path("empty")).unwrap();
+    folder.metric_gen("check empty").failed(1, "empty holds no .metrics or .json file");
+}
+
+#[test]
+fn export_is_deterministic_and_passes_our_own_check() {
+    let folder = Folder::with(&[]);
+    folder.metric_gen("export out").succeeded();
+    assert_eq!(files_below(&folder.path("out")).len(), 12);
+    assert!(folder.metric_gen("export out").succeeded().stderr.ends_with(", 0 changed\n"));
+    folder.metric_gen("check --deny-warnings out").succeeded();
+}
+
+#[test]
+fn exported_json_reads_back_to_the_same_json() {
+    let folder = Folder::with(&[]);
+    folder.metric_gen("export first").succeeded();
+    folder.metric_gen("export second --metrics-file first").succeeded();
+    let contents = |name| {
+        files_below(&folder.path(name)).into_iter().map(|it| fs::read_to_string(it).unwrap())
+    };
+    contents("first").zip(contents("second")).for_each(|(first, second)| assert_eq!(first, second));
+}
+
+#[test]
+fn export_compiles_files_in_place_of_the_built_in_metrics() {
+    let folder = Folder::with(&[
+        ("good.metrics", FAULTS),
+        ("bad.metrics", "metric a: \"\" = cpu::nothing;"),
+    ]);
+    folder.metric_gen("export out --metrics-file bad.metrics").failed(1, "bad.metrics:1:16");
+    assert!(!folder.path("out").exists());
+    folder.metric_gen("export out --metrics-file good.metrics").succeeded();
+    let json: serde_json::Value =
+        serde_json::from_str(&folder.read("out/arch/x86/amdzen1/metric-eval-metrics.json"))
+            .unwrap();
+    let expected = serde_json::json!([{
+        "MetricName": "faults", "MetricGroup": "", "BriefDescription": "Faults",
+        "MetricExpr": r"page\-faults", "ScaleUnit": "1faults",
+    }]);
+    assert_eq!(json, expected);
+    folder.metric_gen("export good.metrics").failed(1, "cannot write good.metrics/arch");
+}
+
+#[test]
+fn help_the_man_page_and_completions_come_from_the_binary() {
+    let folder = Folder::with(&[]);
+    for task in ["", "check", "eval", "export", "install"] {
+        assert!(
+            folder.metric_gen(&format!("{task} --help")).succeeded().stdout.contains("Examples:")
+        );
+    }
+    for what in ["man", "bash", "zsh", "fish"] {
+        assert!(
+            folder.metric_gen(&format!("--generate {what}")).succeeded().stdout.contains("install")
+        );
+    }
+    folder.metric_gen("").failed(2, "Usage:");
+}
+
+#[test]
+fn list_explains_a_metric() {
+    let folder = Folder::with(&[]);
+    let all = folder.run(METRIC_EVAL, &["list"]).succeeded().stdout;
+    assert!(metric_eval::definitions::builtin().metrics.iter().all(|it| all.contains(&*it.name)));
+    let names = ["list", "LPM_IOMMU_IOTLB_MISS_RATE", "lpm_dtlb_walks_pki"];
+    insta::assert_snapshot!(folder.run(METRIC_EVAL, &names).succeeded().stdout);
+    folder.run(METRIC_EVAL, &["list", "iommuptv"]).failed(2, "did you mean `iommuptw`?");
+}

@@ -1,0 +1,16 @@
+//! The metric compiler: its language, its checks, the catalogue, and `metric-gen`.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod catalogue;
+mod commands;
+mod diagnostics;
+mod formulas;
+mod install;
+mod language;
+mod limits;
+mod loading;
+mod perf;
+mod saved_files;
+mod support;
+mod values;
