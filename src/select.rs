@@ -24,11 +24,7 @@ impl Selection {
         let mut metrics: Vec<&MetricDef> = Vec::new();
         let mut taken = HashSet::new();
         for name in names.iter().map(|name| name.trim()) {
-            let matching: Vec<_> =
-                catalogue.metrics.iter().filter(|m| answers_to(m, name)).collect();
-            if matching.is_empty() {
-                return Err(unknown_name(catalogue, name));
-            }
+            let matching = definitions_of(catalogue, name)?;
             let mut offered = matching.iter().filter(|m| m.models.contains(zen)).peekable();
             if offered.peek().is_none() {
                 return Err(not_offered(name, matching[0], cpu, zen));
@@ -125,6 +121,12 @@ impl EventSet {
     pub fn suffices_for(&self, metric: &MetricDef) -> bool {
         self.lacks(metric).is_empty()
     }
+}
+
+/// The definitions, for all CPU models, of the metric or group of this name. There is at least one.
+pub fn definitions_of<'c>(catalogue: &'c Catalogue, name: &str) -> Result<Vec<&'c MetricDef>> {
+    let matching: Vec<_> = catalogue.metrics.iter().filter(|m| answers_to(m, name)).collect();
+    if matching.is_empty() { Err(unknown_name(catalogue, name)) } else { Ok(matching) }
 }
 
 /// Whether `name` is the metric's, or that of a group that holds it.

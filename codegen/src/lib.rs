@@ -22,6 +22,7 @@
 mod generated;
 pub mod markdown;
 pub mod perf_json;
+pub mod promql;
 pub mod rust;
 
 pub use generated::GeneratedFile;

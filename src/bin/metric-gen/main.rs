@@ -4,6 +4,7 @@ mod check;
 mod eval;
 mod export;
 mod install;
+mod rules;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ use metric_eval::cli::{self, Generate};
 use metric_eval::{Error, Result, definitions};
 use metrics_dsl::Catalogue;
 
-/// Check metric definitions, and compile them for perf
+/// Check metric definitions, and compile them for perf and Prometheus
 #[derive(Parser)]
 #[command(
     name = "metric-gen",
@@ -25,6 +26,7 @@ use metrics_dsl::Catalogue;
   metric-gen check my.metrics
   metric-gen export out
   metric-gen install linux/tools/perf
+  metric-gen rules -M iommu > metric-eval.rules.yml
   metric-gen eval 'd_ratio(misses, hits + misses)' hits=900 misses=100"
 )]
 struct Cli {
@@ -42,6 +44,7 @@ enum Task {
     Eval(eval::Args),
     Export(export::Args),
     Install(install::Args),
+    Rules(rules::Args),
 }
 
 /// The metrics that a back end compiles.
@@ -68,6 +71,7 @@ fn main() -> ExitCode {
         (Some(Task::Eval(args)), _) => eval::run(&args),
         (Some(Task::Export(args)), _) => export::run(&args),
         (Some(Task::Install(args)), _) => install::run(&args),
+        (Some(Task::Rules(args)), _) => rules::run(&args),
         (None, Some(generate)) => generate.print(Cli::command()).map(|()| 0),
         (None, None) => {
             Err(Error::usage("no command is given").with_help("see `metric-gen --help`"))
