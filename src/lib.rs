@@ -17,6 +17,8 @@ pub mod replay;
 pub mod report;
 pub mod sample;
 pub mod select;
+#[cfg(feature = "serve")]
+pub mod serve;
 mod survey;
 pub mod sys;
 pub mod text;

@@ -6,10 +6,15 @@ use clap::{CommandFactory, Parser, Subcommand};
 use metric_eval::Result;
 use metric_eval::cli::{self, Generate};
 
+mod commentary;
 mod compare;
 mod doctor;
+mod doctor;
+mod list;
 mod list;
 mod report;
+#[cfg(feature = "serve")]
+mod serve;
 mod stat;
 #[cfg(feature = "top")]
 mod top;
@@ -49,6 +54,9 @@ enum Task {
     Report(report::Args),
     /// Set recordings side by side, and say what changed by more than it varies
     Compare(compare::Args),
+    /// Count until stopped, and export the counts and values to Prometheus
+    #[cfg(feature = "serve")]
+    Serve(serve::Args),
 }
 
 fn main() -> ExitCode {
@@ -71,5 +79,7 @@ fn run() -> Result<u8> {
         Some(Task::Top(args)) => top::run(args),
         Some(Task::Report(args)) => report::run(args),
         Some(Task::Compare(args)) => compare::run(args),
+        #[cfg(feature = "serve")]
+        Some(Task::Serve(args)) => serve::run(&args),
     }
 }

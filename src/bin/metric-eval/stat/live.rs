@@ -1,25 +1,24 @@
 //! A live run.
 
 use std::fs::File;
-use std::sync::Arc;
 use std::time::Duration;
 
-use metric_eval::cli::tell;
 use metric_eval::count::Traffic;
 use metric_eval::evaluate::Division;
 use metric_eval::host::{Host, Sysfs};
 use metric_eval::live::{Live, Options};
-use metric_eval::output::{Format, plan_notes};
+use metric_eval::output::Format;
 use metric_eval::process::ChildOutput;
 use metric_eval::recording::Recorder;
 use metric_eval::replay::Window;
-use metric_eval::sample::{Plan, Samples};
+use metric_eval::sample::Samples;
 use metric_eval::select::Selection;
 use metric_eval::{Context, Error, Result};
 use metrics_dsl::Catalogue;
 
 use super::sink::Sink;
 use super::{Args, open_output};
+use crate::commentary::Commentary;
 
 const RECORDING_PERIOD: Duration = Duration::from_secs(1);
 
@@ -49,7 +48,7 @@ pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
     let (output, record) = (args.output.file.as_deref(), args.record.as_deref());
     let file = open_output(args, output, args.output.append, record)?;
     let recording = open_output(args, record, false, output)?;
-    let mut commentary = Commentary { verbose: args.verbose > 0, plan: None, said: Vec::new() };
+    let mut commentary = Commentary::new(args.verbose > 0);
     commentary.follow(&live, &division);
     live.start()?;
 
@@ -131,29 +130,4 @@ fn options(args: &Args, host: &Host, division: &Division) -> Result<Options> {
     options.delay = milliseconds(args.delay.unwrap_or(0));
     options.overview = args.metrics.is_empty();
     Ok(options)
-}
-
-/// Says what there is to say about each plan, and nothing twice.
-struct Commentary {
-    verbose: bool,
-    plan: Option<Arc<Plan>>,
-    said: Vec<String>,
-}
-
-impl Commentary {
-    fn follow(&mut self, live: &Live, division: &Division) {
-        let plan = live.session().plan();
-        if self.plan.replace(plan.clone()).is_some_and(|known| Arc::ptr_eq(&known, plan)) {
-            return;
-        }
-        if self.verbose {
-            tell("plan", live.session().describe());
-        }
-        for note in live.notes().into_iter().chain(plan_notes(plan, live.selection(), division)) {
-            if !self.said.contains(&note) {
-                tell("note", &note);
-                self.said.push(note);
-            }
-        }
-    }
 }

@@ -1,0 +1,155 @@
+//! Answers scrapes.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use http_body_util::Full;
+use hyper::body::Bytes;
+use hyper::header::{self, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::task::JoinHandle;
+
+use super::Page;
+use super::exposition::CONTENT_TYPE;
+use crate::{Error, Result};
+
+/// A newcomer past this many ends the oldest, so idle peers can never shut a scraper out. A session
+/// leaves more descriptors free than this.
+const MOST_CONNECTIONS: usize = 400;
+
+/// A connection serves one request, within this time.
+const LONGEST_CONNECTION: Duration = Duration::from_secs(30);
+
+const LONGEST_REQUEST: usize = 16 << 10;
+
+/// An HTTP server with one page, `/metrics`. It runs until the process ends.
+#[derive(Debug)]
+pub struct Server {
+    address: SocketAddr,
+    latest: Latest,
+}
+
+#[derive(Clone, Debug)]
+struct Latest(Arc<Mutex<Snapshot>>);
+
+#[derive(Debug)]
+struct Snapshot {
+    counting: Bytes,
+    stalled: Bytes,
+    published: Instant,
+    good_for: Duration,
+}
+
+impl Server {
+    /// Listens on `address`, and serves `page` until the next is published.
+    pub fn start(address: SocketAddr, page: Page) -> Result<Self> {
+        let latest = Latest(Arc::new(Mutex::new(Snapshot::of(page, Duration::ZERO))));
+        let start = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            let listener = runtime.block_on(async { listen(address) })?;
+            let (address, served) = (listener.local_addr()?, latest.clone());
+            let thread = std::thread::Builder::new().name("http".into());
+            thread.spawn(move || runtime.block_on(accept(listener, served)))?;
+            io::Result::Ok(address)
+        };
+        match start() {
+            Ok(address) => Ok(Self { address, latest }),
+            Err(error) => Err(Error::new(format!("cannot listen on {address}: {error}"))
+                .with_help("choose another address or port with --listen")),
+        }
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves `page` from now on. If no other follows within `good_for`, counting has stalled.
+    pub fn publish(&self, page: Page, good_for: Duration) {
+        *self.latest.lock() = Snapshot::of(page, good_for);
+    }
+}
+
+impl Snapshot {
+    fn of(page: Page, good_for: Duration) -> Self {
+        let (counting, stalled) = (page.counting.into(), page.stalled.into());
+        Self { counting, stalled, published: Instant::now(), good_for }
+    }
+}
+
+impl Latest {
+    fn lock(&self) -> MutexGuard<'_, Snapshot> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Shares the bytes, so the lock is held for no longer than it takes to count a reference.
+    fn body(&self) -> Bytes {
+        let snapshot = self.lock();
+        let is_current = snapshot.published.elapsed() < snapshot.good_for;
+        if is_current { snapshot.counting.clone() } else { snapshot.stalled.clone() }
+    }
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(1024)
+}
+
+async fn accept(listener: TcpListener, latest: Latest) {
+    let mut open: VecDeque<JoinHandle<()>> = VecDeque::new();
+    loop {
+        let accepted = listener.accept().await;
+        open.retain(|connection| !connection.is_finished());
+        // An error is most likely a want of descriptors.
+        if accepted.is_err() || open.len() >= MOST_CONNECTIONS {
+            open.pop_front().inspect(JoinHandle::abort);
+        }
+        match accepted {
+            Ok((stream, _)) => open.push_back(tokio::spawn(converse(stream, latest.clone()))),
+            Err(_) => tokio::time::sleep(Duration::from_millis(1)).await,
+        }
+        // So that a burst of newcomers does not end a connection before it has had a turn.
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn converse(stream: TcpStream, latest: Latest) {
+    let service = service_fn(|request: hyper::Request<_>| {
+        let response = respond(request.method(), request.uri().path(), &latest);
+        async { Ok::<_, Infallible>(response) }
+    });
+    let connection = http1::Builder::new()
+        .keep_alive(false)
+        .half_close(true)
+        .max_buf_size(LONGEST_REQUEST)
+        .serve_connection(TokioIo::new(stream), service);
+    // A peer's failure is the peer's affair.
+    let _ = tokio::time::timeout(LONGEST_CONNECTION, connection).await;
+}
+
+fn respond(method: &Method, path: &str, latest: &Latest) -> Response<Full<Bytes>> {
+    let pointer = Bytes::from_static(b"metric-eval serves /metrics\n");
+    let (status, body) = match (method, path) {
+        (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, latest.body()),
+        (&Method::GET | &Method::HEAD, "/") => (StatusCode::OK, pointer),
+        (&Method::GET | &Method::HEAD, _) => (StatusCode::NOT_FOUND, pointer),
+        _ => (StatusCode::METHOD_NOT_ALLOWED, pointer),
+    };
+    let mut response = Response::new(Full::new(body));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
+    if status == StatusCode::METHOD_NOT_ALLOWED {
+        response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
+    }
+    response
+}

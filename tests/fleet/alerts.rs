@@ -1,0 +1,121 @@
+//! Each kind of alert fires, and stays quiet.
+
+use metric_eval::definitions;
+use metric_eval::sample::Source;
+use metrics_dsl::{Formula, MetricDef};
+use serde_json::json;
+
+use crate::exporter::HOSTILE;
+use crate::machine::{MISS, Machine, catalogue_of, metric, sample, steady};
+use crate::promtool::{RuleTest, rules_of};
+use crate::rules::generate;
+
+const TLB_HIT: &str = "amd_iommu/mem_iommu_tlb_pte_hit/";
+const TLB_MISS: &str = "amd_iommu/mem_iommu_tlb_pte_mis/";
+const METRICS: &str = "lpm_iommu_iotlb_miss_rate,lpm_iommu_aborts_per_sec";
+
+fn firing(alert: &str) -> String {
+    format!("sum by (instance, socket, metric) (ALERTS{{alertname='{alert}',alertstate='firing'}})")
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn a_threshold_fires_only_when_it_holds_under_real_traffic() {
+    let mut test = RuleTest::default();
+    let machine = Machine::plain(METRICS);
+    let lookups = |hits, misses| steady(&[(TLB_HIT, hits), (TLB_MISS, misses)]);
+    // The quiet socket is so busy that the host as a whole stays below the threshold.
+    let one_socket = |source: &Source, event: &str| match &*source.pmu {
+        "amd_iommu_0" => lookups(7000, 3000)(source, event),
+        _ => lookups(1_000_000, 0)(source, event),
+    };
+    test.scrape("f", "high", &machine.pages(21, |_| one_socket));
+    test.scrape("f", "low", &machine.pages(21, |_| lookups(7600, 2400)));
+    test.scrape("f", "tiny", &machine.pages(21, |_| lookups(0, 990)));
+    test.scrape("f", "idle", &machine.pages(21, |_| lookups(0, 0)));
+    let brief = |minute| lookups(10_000, if (7..10).contains(&minute) { 90_000 } else { 0 });
+    test.scrape("f", "brief", &machine.pages(21, brief));
+    // A rate is its own guard: one abort a second is one too many.
+    let aborts = |source: &Source, event: &str| {
+        Some(u64::from(source.pmu == "amd_iommu_1" && event.contains("abort")))
+    };
+    test.scrape("f", "aborts", &machine.pages(21, |_| aborts));
+    let unplaced = Machine::new(definitions::builtin(), 2, 0, &[Some(0), None]).selecting(METRICS);
+    test.scrape("f", "unplaced", &unplaced.pages(21, |_| lookups(7000, 3000)));
+
+    test.expect(9, &firing("MetricEvalThreshold"), &[]);
+    for minute in 12..=20 {
+        let expected = [
+            ("instance='high',socket='1',metric='lpm_iommu_iotlb_miss_rate'", 1.0),
+            ("instance='aborts',socket='0',metric='lpm_iommu_aborts_per_sec'", 1.0),
+            ("instance='unplaced',metric='lpm_iommu_iotlb_miss_rate'", 1.0),
+        ];
+        test.expect(minute, &firing("MetricEvalThreshold"), &expected);
+    }
+    test.expect(10, "count(ALERTS{instance='brief',alertstate='pending'})", &[("", 2.0)]);
+    test.expect(20, &firing("MetricEvalNotCounting"), &[]);
+    test.run(&generate(&format!("-M {METRICS}")).stdout, 1);
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn one_alert_fires_for_a_host_that_stops_counting() {
+    let machine = Machine::plain("iommudte");
+    let idle = machine.pages(91, |_| steady(&[]));
+    let ending_in = |page: Option<String>| [&idle[..5], &vec![page; 86]].concat();
+    let mut exporter = machine.exporter();
+    let unstarted = exporter.page().stalled;
+    exporter.add(&sample(&machine.groups(), 0, 1, steady(&[])));
+    let starved = |minute| {
+        move |source: &Source, _: &str| (minute < 5 || source.pmu != "amd_iommu_1").then_some(1)
+    };
+
+    let mut test = RuleTest::default();
+    test.scrape("f", "idle", &idle);
+    test.scrape("f", "restarted", &[&idle[..5], &vec![None; 5], &idle[..81]].concat());
+    test.scrape("node", "no-exporter", &vec![None; 91]);
+    test.scrape("f", "down", &ending_in(None));
+    test.scrape("f", "stalled", &ending_in(Some(exporter.page().stalled)));
+    test.scrape("f", "unstarted", &ending_in(Some(unstarted)));
+    test.scrape("f", "starved", &machine.pages(91, starved));
+
+    let stopped = ["down", "stalled", "unstarted", "starved"].map(|it| format!("instance='{it}'"));
+    let stopped = stopped.each_ref().map(|labels| (labels.as_str(), 1.0));
+    for (minute, expected) in [(14, &[][..]), (15, &stopped), (90, &stopped)] {
+        test.expect(minute, &firing("MetricEvalNotCounting"), expected);
+    }
+    test.run(&generate("-M iommudte").stdout, 1);
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn text_stays_text_in_an_alert() {
+    let formula = "amd_iommu@mem_dte_mis@ / duration_time";
+    let catalogue = catalogue_of(vec![
+        MetricDef {
+            description: HOSTILE.into(),
+            help: "{".into(),
+            threshold: Some(Formula::parse(&format!("{formula} > 1")).unwrap()),
+            ..metric(HOSTILE, "misses/s", formula)
+        },
+        metric(&format!("omitted {HOSTILE}"), "", "#smt_on * cycles"),
+    ]);
+    let mut machine = Machine::new(&catalogue, 2, 0, &[Some(0)]);
+    machine.selection.retain(|metric| metric.name == HOSTILE);
+    let mut test = RuleTest::default();
+    test.scrape("f", "a", &machine.pages(16, |_| steady(&[(MISS, 5)])));
+    let alert = json!({
+        "exp_labels": {
+            "job": "f", "instance": "a", "socket": "0", "zen": "2",
+            "severity": "warning", "metric": HOSTILE,
+        },
+        "exp_annotations": {
+            "summary": format!("{HOSTILE} is 5 on a, socket 0"),
+            "description": format!("{HOSTILE}\n\n{{"),
+        },
+    });
+    test.expect_alerts(15, "MetricEvalThreshold", json!([alert]));
+    let rules = rules_of(&catalogue);
+    assert!(rules.chars().all(|c| matches!(c, '\n' | ' '..='~')), "{rules}");
+    test.run(&rules, 1);
+}
