@@ -1,7 +1,6 @@
 //! `metric-lab mmap`: contention on `mmap_lock` and the per-VMA locks.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use metric_eval::{Context, Result, cli};
@@ -10,7 +9,7 @@ use serde::Serialize;
 use super::meter::{self, Extent, Metrics};
 use super::region::Region;
 use super::spread::{Mean, plus_minus};
-use super::team::{Finished, Job, Team};
+use super::team::{Finished, Job, Stop, Team};
 use super::{memory, scaling, thread_count};
 use crate::output::{Format, Report, Table, counted};
 use crate::size::{Size, throughput};
@@ -165,11 +164,11 @@ impl Job for Mapper<'_> {
         Ok(Thread { offsets, loops: 0, timed: Duration::ZERO })
     }
 
-    fn work(&self, thread: &mut Thread, stop: &AtomicBool) -> Result<()> {
+    fn work(&self, thread: &mut Thread, stop: Stop) -> Result<()> {
         loop {
             thread.timed += self.cycle(&mut thread.offsets)?;
             thread.loops += 1;
-            if thread.loops == u64::from(self.options.loops) || stop.load(Ordering::Relaxed) {
+            if thread.loops == u64::from(self.options.loops) || stop.is_due() {
                 return Ok(());
             }
         }

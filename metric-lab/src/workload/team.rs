@@ -25,8 +25,22 @@ pub trait Job: Sync {
     /// Untimed. No thread starts its work until all have prepared.
     fn prepare(&self, index: usize) -> Result<Self::State>;
 
-    /// Timed. It returns soon after `stop` is set.
-    fn work(&self, state: &mut Self::State, stop: &AtomicBool) -> Result<()>;
+    /// Timed. It returns soon after `stop` is due.
+    fn work(&self, state: &mut Self::State, stop: Stop) -> Result<()>;
+}
+
+/// Tells a thread when to stop.
+#[derive(Clone, Copy)]
+pub struct Stop<'a> {
+    asked: &'a AtomicBool,
+    /// Each thread watches the clock itself, since thousands of them can starve the main one.
+    deadline: Option<Instant>,
+}
+
+impl Stop<'_> {
+    pub fn is_due(self) -> bool {
+        self.asked.load(Ordering::Relaxed) || self.deadline.is_some_and(|at| at <= Instant::now())
+    }
 }
 
 pub struct Finished<S> {
@@ -65,9 +79,9 @@ impl Team {
         threads: usize,
         limit: Option<Duration>,
     ) -> Result<Finished<J::State>> {
-        // Setting it wakes all threads with one call. False sends them home.
-        let gate = &OnceLock::<bool>::new();
-        let stop = &AtomicBool::new(false);
+        let asked = &AtomicBool::new(false);
+        // Setting it wakes all threads with one call. `None` sends them home.
+        let gate = &OnceLock::<Option<Stop>>::new();
         // A thread drops its share of these once it has prepared, and once it has worked.
         let (preparing, prepared) = mpsc::channel();
         let (done, working) = io::pipe().context(|| "cannot make a pipe")?;
@@ -82,11 +96,11 @@ impl Team {
                 let member = thread::Builder::new().spawn_scoped(scope, move || {
                     let state = job.prepare(index).map_err(|error| preparing.send(error));
                     drop(preparing);
-                    let mut state = state.ok().filter(|_| *gate.wait())?;
+                    let (mut state, stop) = (state.ok()?, (*gate.wait())?);
                     let start = Instant::now();
                     let worked = job.work(&mut state, stop);
                     let end = Instant::now();
-                    stop.fetch_or(worked.is_err(), Ordering::Relaxed);
+                    asked.fetch_or(worked.is_err(), Ordering::Relaxed);
                     drop(working);
                     Some(worked.map(|()| (state, start, end)))
                 });
@@ -98,11 +112,11 @@ impl Team {
 
             let ready = spawned.and_then(|()| prepared.recv().map_or(Ok(()), Err));
             measurement.iter_mut().for_each(Measurement::start);
-            let _ = gate.set(ready.is_ok());
-            ready?;
             let deadline = limit.map(|limit| Instant::now() + limit);
-            let waited = self.wait(&done, deadline, measurement.as_mut());
-            stop.store(true, Ordering::Relaxed);
+            let _ = gate.set(ready.is_ok().then_some(Stop { asked, deadline }));
+            ready?;
+            let waited = self.wait(&done, measurement.as_mut());
+            asked.store(true, Ordering::Relaxed);
             waited?;
 
             let lost = || Err(Error::new("a thread ended without a result"));
@@ -116,20 +130,14 @@ impl Team {
         })
     }
 
-    /// Sleeps until `deadline`, an interruption, or the closing of the other end of `done`.
-    fn wait(
-        &self,
-        done: &io::PipeReader,
-        deadline: Option<Instant>,
-        mut measurement: Option<&mut Measurement>,
-    ) -> Result<()> {
+    /// Sleeps until an interruption, or the closing of the other end of `done`.
+    fn wait(&self, done: &io::PipeReader, mut measurement: Option<&mut Measurement>) -> Result<()> {
         let at_once = Timespec::default();
         while !self.interrupted()
-            && deadline.is_none_or(|deadline| Instant::now() < deadline)
             && poll(&mut [PollFd::new(done, PollFlags::IN)], Some(&at_once)) != Ok(1)
         {
             let due = measurement.as_mut().map(|it| it.tend()).transpose()?;
-            self.signals.wait(deadline.into_iter().chain(due).min(), Some(done.as_fd()));
+            self.signals.wait(due, Some(done.as_fd()));
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! `metric-lab epoll-ctl`: threads that change one shared epoll instance.
 
 use std::os::fd::OwnedFd;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use metric_eval::host::CpuList;
@@ -12,7 +11,7 @@ use rustix::io::Errno;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::meter;
-use super::team::{Job, Team, make_room_for};
+use super::team::{Job, Stop, Team, make_room_for};
 use super::thread_count;
 use crate::output::{Format, counted};
 
@@ -215,7 +214,7 @@ impl Job for Changer<'_> {
         Ok(Thread { cpu, descriptors, random, setup_calls, succeeded, failed, surprise })
     }
 
-    fn work(&self, thread: &mut Thread, stop: &AtomicBool) -> Result<()> {
+    fn work(&self, thread: &mut Thread, stop: Stop) -> Result<()> {
         let descriptors = thread.descriptors.len();
         loop {
             if self.options.randomize {
@@ -230,7 +229,7 @@ impl Job for Changer<'_> {
                 }
             }
             std::thread::sleep(PAUSE);
-            if stop.load(Ordering::Relaxed) {
+            if stop.is_due() {
                 return Ok(());
             }
         }
