@@ -15,8 +15,8 @@ use metric_eval::{Context, Error, Result, cli};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::Until;
-use super::merge::Merge;
-use super::record::{self, Body, Payload, Record};
+use super::reader::Reader;
+use super::record::{Payload, Record};
 use crate::output::counted;
 use crate::size::Size;
 
@@ -176,21 +176,31 @@ impl Capture {
     pub fn run(&mut self, mut until: Until, mut take: impl FnMut(Record)) -> Result<Captured> {
         let mut reader = Reader::default();
         while !until.is_over() {
-            let watched = self.rings.values().map(AsFd::as_fd).chain(until.alarms());
-            let mut watched: Vec<_> =
-                watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-            // Whatever ended the wait, a round is due.
-            let _ =
-                poll(&mut watched, Timespec::try_from(until.time_left().min(ROUND)).ok().as_ref());
-            reader.round(self, &mut take)?;
+            if reader.is_idle() {
+                self.wait(&until);
+                reader.fetch(&mut self.rings);
+            }
+            reader.digest(&mut self.rings, self.payload, &mut take)?;
         }
         let elapsed = self.enabled_at.elapsed();
         let disable = |it: &Opened| perf::disable(it.event.as_fd());
         self.events.iter().rev().try_for_each(disable).context(|| "cannot stop sampling")?;
         // One round to read the rest, and one to let it out.
-        (0..2).try_for_each(|_| reader.round(self, &mut take))?;
+        (0..2).for_each(|_| reader.fetch(&mut self.rings));
+        while !reader.is_idle() {
+            reader.digest(&mut self.rings, self.payload, &mut take)?;
+        }
         let losses = self.account(&reader, elapsed)?;
         Ok(Captured { seconds: elapsed.as_secs_f64(), losses, status: until.finish() })
+    }
+
+    /// Sleeps until a buffer passes its watermark, the run may be over, or a round is due anyway.
+    fn wait(&self, until: &Until) {
+        let watched = self.rings.values().map(AsFd::as_fd).chain(until.alarms());
+        let mut watched: Vec<_> =
+            watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        let timeout = Timespec::try_from(until.time_left().min(ROUND)).ok();
+        let _ = poll(&mut watched, timeout.as_ref());
     }
 
     /// Counts what was lost, and warns of every gap.
@@ -215,7 +225,7 @@ impl Capture {
         let warn = |message: String| cli::tell("warning", message);
         if !self.reads_losses {
             losses.samples += reader.overflowed;
-            if reader.nearly_full {
+            if reader.was_nearly_full() {
                 warn("a buffer filled, and before Linux 6.0 the last losses go uncounted".into());
             }
         }
@@ -238,38 +248,5 @@ impl Capture {
             warn(format!("CPU {cpus} was offline for part of the run, and unwatched after it"));
         }
         Ok(losses)
-    }
-}
-
-#[derive(Default)]
-struct Reader {
-    bytes: Vec<u8>,
-    merge: Merge,
-    losses: Losses,
-    /// What the records say was lost. They cannot tell of a loss that no record follows.
-    overflowed: u64,
-    nearly_full: bool,
-}
-
-impl Reader {
-    fn round(&mut self, capture: &mut Capture, take: &mut impl FnMut(Record)) -> Result<()> {
-        for ring in capture.rings.values_mut() {
-            self.bytes.clear();
-            ring.drain(&mut self.bytes);
-            self.nearly_full |= ring.capacity() - self.bytes.len() < 512;
-            for record in record::decode(&self.bytes, capture.payload) {
-                let record =
-                    record.map_err(|_| Error::new("the kernel wrote a malformed record"))?;
-                match record.body {
-                    Body::Overflowed(count) => self.overflowed += count,
-                    Body::Dropped(count) => self.losses.samples += count,
-                    Body::Throttled => self.losses.throttles += 1,
-                    _ => {}
-                }
-                self.merge.push(record);
-            }
-        }
-        self.merge.end_round().for_each(take);
-        Ok(())
     }
 }

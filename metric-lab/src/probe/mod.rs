@@ -2,6 +2,7 @@
 
 mod capture;
 mod merge;
+mod reader;
 pub mod record;
 mod until;
 

@@ -1,0 +1,98 @@
+//! Empties the buffers promptly, even while their records are still being digested.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use metric_eval::sys::ring::Ring;
+use metric_eval::{Error, Result};
+
+use super::Losses;
+use super::merge::Merge;
+use super::record::{self, Body, Payload, Record};
+
+/// The buffers are emptied again after so many records have been handled.
+const RECORDS_A_FETCH: u32 = 4096;
+/// Locked memory is scarce, so a burst waits in ordinary memory: up to so many times the buffers'
+/// size, and no more than so many bytes. Past that the buffers overflow, which is counted.
+const BACKLOG: (usize, usize) = (4, 64 << 20);
+
+/// Rounds of undecoded records, oldest first. A round is all that the buffers held at one time.
+#[derive(Default)]
+struct Backlog {
+    rounds: VecDeque<Vec<u8>>,
+    bytes: usize,
+    handled: u32,
+    nearly_full: bool,
+}
+
+impl Backlog {
+    fn fetch(&mut self, rings: &mut BTreeMap<u32, Ring>) {
+        let mut round = Vec::new();
+        for ring in rings.values_mut() {
+            let before = round.len();
+            ring.drain(&mut round);
+            self.nearly_full |= ring.capacity() - (round.len() - before) < 512;
+        }
+        self.bytes += round.len();
+        self.rounds.push_back(round);
+    }
+
+    fn keep_up(&mut self, rings: &mut BTreeMap<u32, Ring>) {
+        self.handled = (self.handled + 1) % RECORDS_A_FETCH;
+        let buffered = || rings.values().map(Ring::capacity).sum::<usize>();
+        if self.handled == 0 && self.bytes < BACKLOG.1.min(BACKLOG.0 * buffered()) {
+            self.fetch(rings);
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Reader {
+    backlog: Backlog,
+    merge: Merge,
+    pub losses: Losses,
+    /// What the records say was lost. They cannot tell of a loss that no record follows.
+    pub overflowed: u64,
+}
+
+impl Reader {
+    pub fn is_idle(&self) -> bool {
+        self.backlog.rounds.is_empty()
+    }
+
+    /// Whether a buffer has ever come within a record of overflowing.
+    pub fn was_nearly_full(&self) -> bool {
+        self.backlog.nearly_full
+    }
+
+    /// Empties the buffers into a new round.
+    pub fn fetch(&mut self, rings: &mut BTreeMap<u32, Ring>) {
+        self.backlog.fetch(rings);
+    }
+
+    /// Decodes the oldest round, and hands `take` the records whose place in time is certain.
+    pub fn digest(
+        &mut self,
+        rings: &mut BTreeMap<u32, Ring>,
+        payload: Payload,
+        take: &mut impl FnMut(Record),
+    ) -> Result<()> {
+        let Some(round) = self.backlog.rounds.pop_front() else { return Ok(()) };
+        self.backlog.bytes -= round.len();
+        for record in record::decode(&round, payload) {
+            let record = record.map_err(|_| Error::new("the kernel wrote a malformed record"))?;
+            match record.body {
+                Body::Overflowed(count) => self.overflowed += count,
+                Body::Dropped(count) => self.losses.samples += count,
+                Body::Throttled => self.losses.throttles += 1,
+                _ => {}
+            }
+            self.merge.push(record);
+            self.backlog.keep_up(rings);
+        }
+        for record in self.merge.end_round() {
+            take(record);
+            self.backlog.keep_up(rings);
+        }
+        Ok(())
+    }
+}
