@@ -9,8 +9,6 @@ use metric_eval::cli::{self, Generate};
 mod commentary;
 mod compare;
 mod doctor;
-mod doctor;
-mod list;
 mod list;
 mod report;
 #[cfg(feature = "serve")]
