@@ -16,7 +16,7 @@ await() {
     local pattern=$1 output tries
     shift
     for ((tries = 0; tries < 120; tries++)); do
-        output=$("$@")
+        output=$("$@") || true
         [[ $output =~ $pattern ]] && echo "$output" && return
         sleep 1
     done
