@@ -132,3 +132,31 @@ fn restore() {
         let _ = terminal::disable_raw_mode();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// It runs itself again on a terminal of its own.
+    #[test]
+    #[ignore = "needs script, from util-linux"]
+    fn a_panic_is_reported_on_the_restored_terminal() {
+        if std::env::var_os("TEST_BINARY").is_some() {
+            let _screen = Screen::enter().unwrap();
+            panic!("on purpose");
+        }
+        let line = r#""$TEST_BINARY" --ignored --nocapture a_panic_is_reported; stty -a"#;
+        let mut script = Command::new("script");
+        script
+            .args(["-qc", line, "/dev/null"])
+            .env("TEST_BINARY", std::env::current_exe().unwrap());
+        let shown = test_support::Outcome::of(script.env("SHELL", "/bin/sh")).stdout;
+        let (_, after_leaving) = shown.split_once("\x1b[?1049l").expect(&shown);
+        assert!(
+            after_leaving.contains("on purpose") && after_leaving.contains(" icanon"),
+            "{shown}"
+        );
+    }
+}

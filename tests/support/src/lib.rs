@@ -6,9 +6,11 @@ use std::process::Command;
 
 mod rig;
 mod rows;
+mod scratch;
 
 pub use rig::{Outcome, Rig, json_lines};
 pub use rows::{Rows, assert_near};
+pub use scratch::Scratch;
 
 /// The root of the checkout.
 pub fn checkout() -> PathBuf {
