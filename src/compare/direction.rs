@@ -38,9 +38,18 @@ fn bounds(formula: &Formula, threshold: &Formula) -> Bounds {
     let mut numbers = HashMap::new();
     let value = number_steps(formula, &mut numbers).pop();
     let steps = number_steps(threshold, &mut numbers);
-    let is_value = |step: u32| steps.get(step as usize).copied() == value;
-    let is_constant =
-        |step: u32| matches!(threshold.nodes().get(step as usize), Some(Node::Number(_)));
+    let constant = |step: u32| match threshold.nodes().get(step as usize) {
+        Some(Node::Number(number)) => Some(*number),
+        _ => None,
+    };
+    let is_constant = |step: u32| constant(step).is_some();
+    let is_unscaled = |step: u32| steps.get(step as usize).copied() == value;
+    let is_scaled = |step, by| is_unscaled(step) && constant(by).is_some_and(|by| by > 0.0);
+    let is_value = |step: u32| match threshold.nodes().get(step as usize) {
+        _ if is_unscaled(step) => true,
+        Some(&Node::Binary(BinaryOp::Mul, a, b)) => is_scaled(a, b) || is_scaled(b, a),
+        _ => false,
+    };
     let exceeds = |more: u32, less: u32| Bounds {
         upper: is_value(more) && is_constant(less),
         lower: is_constant(more) && is_value(less),

@@ -142,7 +142,7 @@ fn no_color_leaves_no_colour() {
 fn text_stays_text() {
     let tmux = Tmux::top(with_markup(), "", &format!("{FAST} --metrics-file own.json -M own"));
     tmux.wait_for(r"\u{1b}]2;owned\u{7}\u{1b}[31m end");
-    tmux.press("End", r"0000:10:00.0 <script>x()");
+    tmux.press("End Up", r"0000:10:00.0 <script>x()");
     tmux.press("?", "own <b>\n<script>x()");
     assert!(!tmux.command("display-message -p #{pane_title}").contains("owned"));
 }
@@ -150,19 +150,24 @@ fn text_stays_text() {
 #[test]
 #[ignore = "needs tmux and the rig"]
 fn live_it_finds_the_iommu_and_then_the_device() {
+    const TMUX: &str = "tmux -u -S $TMPDIR/tmux";
     let show = |keys: &str, pattern: &str| {
         format!(
-            "tmux send-keys {keys}
-            for _ in {{1..100}}; do
-                sleep 0.3; screen=$(tmux capture-pane -p)
+            "{TMUX} send-keys {keys}
+            for _ in {{1..60}}; do
+                sleep 0.3; screen=$({TMUX} capture-pane -p)
                 grep -qE '{pattern}' <<<\"$screen\" && break
             done; echo \"$screen\""
         )
     };
     let [_, whole, devices, back, ended] = Rig::new(BINARY, "").run([
-        "traffic rate 5 0x2108 mem_dte_hit=300000
+        &format!(
+            "mkdir -p /dev/pts && mount -t devpts devpts /dev/pts
+        traffic rate 5 0x2108 mem_dte_hit=300000
         traffic rate 5 0x2110 mem_dte_hit=50000 mem_dte_mis=50000
-        tmux -u new-session -d -x 80 -y 24 'metric-eval top -M iommuptw,iommudte; echo status $?; read'",
+        {TMUX} new-session -d -x 80 -y 24 \
+            'metric-eval top -M iommuptw,iommudte; echo status $?; sleep 60'"
+        ),
         &show("Right Right Right Right Right", "amd_iommu_5.*▇▇"),
         &show("Down Down Enter", "^ 0000:21:02.0.*▇▇"),
         &show("Escape", "amd_iommu_5 [^~]* 12.[0-9]+ [^~]*$"),
