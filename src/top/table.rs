@@ -72,10 +72,15 @@ pub(super) fn draw(
     let columns = Columns::fit(area.width.into(), widest + 1, &headings, view);
     let bars = columns.trend.saturating_sub(2);
 
-    let rows = lines.iter().map(|line| {
+    let cursor = view.cursor(lines);
+    let rows = lines.iter().enumerate().map(|(at, line)| {
         let values = &line.entry.values;
         let mut cells = vec![Cell::from(name(line))];
         cells.extend(columns.metrics.clone().map(|metric| value(values.row(metric)).into()));
+        // Not the trend, which would look upside down.
+        if at == cursor {
+            cells = cells.into_iter().map(Cell::reversed).collect();
+        }
         cells.push(sparkline(&board.points(&values.scope, view.metric, bars), bars).into());
         let devices = Printable(&values.scope.device_names(&board.header.host)).to_string();
         cells.push(cut(&devices, columns.devices).into());
@@ -85,10 +90,9 @@ pub(super) fn draw(
     });
     let table = Table::new(rows, columns.widths(&headings))
         .header(header(&headings, &columns, view.metric))
-        .column_spacing(0)
-        .row_highlight_style(Style::new().reversed());
+        .column_spacing(0);
     let offset = view.first_row.min(lines.len().saturating_sub(view.page));
-    let mut state = TableState::new().with_offset(offset).with_selected(view.cursor(lines));
+    let mut state = TableState::new().with_offset(offset).with_selected(cursor);
     frame.render_stateful_widget(table, area, &mut state);
     view.first_row = state.offset();
 }
