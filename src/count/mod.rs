@@ -264,7 +264,13 @@ impl Session {
         }
         let first_new = self.banks.len();
         self.add(banks)?;
-        self.banks[first_new..].iter_mut().for_each(Bank::start);
+        let (old, new) = self.banks.split_at_mut(first_new);
+        for bank in new {
+            bank.start();
+            // A CPU that is still coming up refuses what the others count: try it at the next tick.
+            bank.dead = bank.group_count() == 0
+                && old.iter().any(|peer| peer.demand == bank.demand && peer.group_count() > 0);
+        }
         Ok(())
     }
 

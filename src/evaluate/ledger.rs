@@ -52,6 +52,8 @@ pub(super) struct Ledger {
     feeds: Vec<Feed>,
     /// Whether some tallies belong to an earlier plan only.
     outdated: bool,
+    /// Whether the tallies hold a sample.
+    in_use: bool,
 }
 
 impl Ledger {
@@ -65,8 +67,12 @@ impl Ledger {
     pub fn add(&mut self, sample: &Sample) -> bool {
         let new_plan = !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan));
         if new_plan {
+            if !self.in_use {
+                self.forget_sources();
+            }
             self.follow(&sample.plan);
         }
+        self.in_use = true;
         let wall_ns = sample.end_ns.saturating_sub(sample.start_ns);
         let reading = |group: usize| sample.readings.get(group).and_then(Option::as_ref);
         let kinds = &self.kinds;
@@ -94,11 +100,16 @@ impl Ledger {
     /// Empties the tallies, and forgets the sources that are no longer in the plan.
     pub fn clear(&mut self) {
         self.tallies.fill(Tally::default());
+        self.in_use = false;
         if self.outdated {
-            let mut accounts = std::mem::take(&mut self.accounts);
-            accounts.iter_mut().flatten().for_each(|account| account.tallies.clear());
-            *self = Self { accounts, ..Self::default() };
+            self.forget_sources();
         }
+    }
+
+    fn forget_sources(&mut self) {
+        let mut accounts = std::mem::take(&mut self.accounts);
+        accounts.iter_mut().flatten().for_each(|account| account.tallies.clear());
+        *self = Self { accounts, ..Self::default() };
     }
 
     fn follow(&mut self, plan: &Arc<Plan>) {

@@ -130,7 +130,8 @@ impl Bank {
         if let Target::Cpu(_) = self.source.target {
             // Its clock stops for good when its CPU goes offline. Two clocks may differ a little.
             let least_ns = (tick.common_ns - tick.common_ns / 50).saturating_sub(2_000_000);
-            self.dead = readings.iter().any(|r| r.as_ref().is_none_or(|r| r.enabled_ns < least_ns));
+            self.dead |=
+                readings.iter().any(|r| r.as_ref().is_none_or(|r| r.enabled_ns < least_ns));
             if self.dead {
                 readings.fill(None);
             }
