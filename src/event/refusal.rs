@@ -46,7 +46,7 @@ impl Refusal {
         match name {
             IOMMU_PMU => refusal.with_help(
                 "it takes an AMD host, not a guest, with the IOMMU on in the firmware and no \
-             `amd_iommu=off` or `iommu=off` on the kernel's command line; see `metric-eval doctor`",
+                 `amd_iommu=off` or `iommu=off` on the kernel's command line",
             ),
             "cpu" => {
                 refusal.with_help("a virtual machine has one only if its host passes it through")

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use metrics_dsl::Missing;
 
+use super::Format;
 use crate::evaluate::{Division, Rows};
 use crate::event::Refusal;
 use crate::event::name::key;
@@ -82,9 +83,11 @@ impl Notes {
         self.any_value
     }
 
-    /// What to say at the end.
-    pub fn closing(&self) -> Vec<String> {
-        let estimates = self.least_coverage.map(|coverage| {
+    /// What to say at the end of output in this format.
+    pub fn closing(&self, format: &Format) -> Vec<String> {
+        // Those lines have their percentage, and share their stream with the notes.
+        let says_so = matches!(format, Format::Perf(layout) if !layout.metric_only);
+        let estimates = self.least_coverage.filter(|_| !says_so).map(|coverage| {
             format!(
                 "some values are estimates, from counters that ran for as little as {} % of the \
                  time; fewer metrics or devices at once, on a PMU that nobody else uses, are exact",

@@ -68,16 +68,17 @@ impl Printer for Table {
         }
 
         let mut hidden = 0;
-        for scope in rows.scopes {
+        for (at, scope) in rows.scopes.iter().enumerate() {
             if self.hides(scope, rows) {
                 hidden += 1;
                 continue;
             }
-            writeln!(out)?;
             let repeats = matches!(scope.scope, Scope::Device(_));
-            for line in
-                self.captions.get(&scope.scope).filter(|_| first || repeats).into_iter().flatten()
-            {
+            let caption = self.captions.get(&scope.scope).filter(|_| first || repeats);
+            if at == hidden || rows.metrics.len() > 1 || caption.is_some() {
+                writeln!(out)?;
+            }
+            for line in caption.into_iter().flatten() {
                 writeln!(out, "# {}", Printable(line))?;
             }
             for row in &scope.rows {

@@ -8,7 +8,7 @@ mod intervals;
 pub(crate) use intervals::{Intervals, Moments};
 
 use crate::evaluate::{Division, Evaluator, Rows, Scope, ScopeRows};
-use crate::output::{Notes, plan_notes};
+use crate::output::{Format, Notes, plan_notes};
 use crate::sample::{Header, Plan, Sample};
 use crate::select::Selection;
 use crate::text::Significant;
@@ -104,7 +104,7 @@ impl Survey {
         }
         let (rows, mut notes) = (self.whole.rows(), Notes::default());
         notes.see(&rows);
-        self.findings.notes.extend(notes.closing());
+        self.findings.notes.extend(notes.closing(&Format::Table));
         Findings {
             start_ns: rows.start_ns,
             end_ns: rows.end_ns,

@@ -144,7 +144,10 @@ impl Measurement {
         self.evaluator.add(self.session.finish()?);
         let (rows, mut notes) = (self.evaluator.rows(), Notes::default());
         notes.see(&rows);
-        notes.closing().into_iter().for_each(|note| cli::tell("note", note));
+        notes
+            .closing(&metric_eval::output::Format::Table)
+            .into_iter()
+            .for_each(|note| cli::tell("note", note));
         let whole = rows.iter().filter(|(scope, ..)| scope.scope == Scope::All);
         Ok(Metrics(whole.map(|(_, metric, row)| Value::new(metric, row)).collect()))
     }

@@ -48,6 +48,10 @@ impl Page<'_> {
     ) -> io::Result<()> {
         let count = event.map(|(_, count)| count).or_else(|| row?.counts.first().copied());
         let counters = count.map_or(0, |count| count.sources);
+        let renamed = event
+            .zip(self.instance_of(scope))
+            .and_then(|((name, _), (pmu, _))| Some(format!("{pmu}/{}", name.split_once('/')?.1)));
+        let event = event.map(|(name, count)| (renamed.as_deref().unwrap_or(name), count));
         match &self.perf.layout.syntax {
             PerfSyntax::Separated(separator) => {
                 self.begin_separated(scope, counters, separator, out)?;

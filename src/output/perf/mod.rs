@@ -116,6 +116,22 @@ impl Page<'_> {
         self.rows.time().filter(|_| self.perf.by_interval)
     }
 
+    /// Under `-A`, perf shows an uncore instance as the CPU that it is opened on, and tells
+    /// instances apart in the events' names. Without those lines, its own name must stand there.
+    fn instance_of<'s>(&self, scope: &'s ScopeRows) -> Option<(&'s str, u32)> {
+        let Scope::Pmu(name) = &scope.scope else { return None };
+        let (pmu, cpu) = name.split_once(":CPU").unwrap_or((name, "0"));
+        let applies = self.perf.scope_key == Some("cpu") && !self.perf.layout.metric_only;
+        Some((pmu, cpu.parse().ok()?)).filter(|_| applies)
+    }
+
+    fn cpu_of(&self, scope: &ScopeRows) -> Option<u32> {
+        match scope.scope {
+            Scope::Cpu(cpu) => Some(cpu),
+            _ => self.instance_of(scope).map(|(_, cpu)| cpu),
+        }
+    }
+
     /// Writes a JSON line up to its own members, and gives what must come before the first of them.
     fn begin_json(
         &self,
@@ -131,9 +147,9 @@ impl Page<'_> {
         }
         let Some(key) = self.perf.scope_key else { return Ok(comma) };
         write!(out, "{comma}\"{key}\" : ")?;
-        match scope.scope {
-            Scope::Cpu(cpu) => write!(out, "\"{cpu}\"")?,
-            _ => serde_json::to_writer(&mut *out, &scope.name)?,
+        match self.cpu_of(scope) {
+            Some(cpu) => write!(out, "\"{cpu}\"")?,
+            None => serde_json::to_writer(&mut *out, &scope.name)?,
         }
         if key != "cpu" {
             write!(out, ", \"counters\" : {counters}")?;
@@ -153,7 +169,10 @@ impl Page<'_> {
             write!(out, "{time:.9}{separator}")?;
         }
         if let Some(key) = self.perf.scope_key {
-            write!(out, "{}{separator}", Cell { text: &scope.name, separator })?;
+            match self.cpu_of(scope) {
+                Some(cpu) => write!(out, "CPU{cpu}{separator}")?,
+                None => write!(out, "{}{separator}", Cell { text: &scope.name, separator })?,
+            }
             if key != "cpu" {
                 write!(out, "{counters}{separator}")?;
             }

@@ -41,8 +41,7 @@ pub(super) fn lines(metrics: &[MetricDef], names: &[String]) -> Vec<Line> {
     for cluster in clusters {
         let widest = cluster[0];
         let timed = metrics[widest].formula.inputs().contains(&Input::IntervalSec);
-        let mut own: Vec<(usize, &str)> =
-            events[widest].iter().copied().enumerate().rev().collect();
+        let mut own: Vec<(usize, &str)> = events[widest].iter().copied().enumerate().collect();
         own.sort_by_key(|(_, event)| bucket(event, events[widest].len() + usize::from(timed)));
         let homes: Vec<Option<usize>> = (cluster.iter())
             .map(|metric| own.iter().filter(|(_, event)| events[*metric].contains(event)))

@@ -78,6 +78,7 @@ fn json(line: &str) -> Parsed {
     }))
 }
 
+const MOST_FIELDS: usize = 64;
 const CGROUPS: &str = "counts by cgroup may overlap, and are not read; run perf without -G";
 
 /// In some locales perf writes `100,00`, which is not JSON. Between members it puts a space.
@@ -99,7 +100,7 @@ fn mend_decimal_commas(object: &str) -> String {
 /// `[time] [place [counters]] count unit event [variance] runtime percent [metric unit]`
 fn separated(line: &str) -> Parsed {
     let mut doubt = None;
-    for separator in [';', '\t', '|', ',', ' ', ':'] {
+    for separator in [";", "\t", "|", ",", "::", ":"] {
         let fields = split(line, separator);
         // The event is the first name that follows a count and a unit, and is followed by times.
         for at in 2..fields.len().min(8) {
@@ -114,18 +115,24 @@ fn separated(line: &str) -> Parsed {
 }
 
 /// Splits at `separator` outside quotes, which perf never writes but a spreadsheet adds.
-fn split(line: &str, separator: char) -> Vec<&str> {
-    let mut quoted = false;
-    let splits = move |c: char| {
-        quoted ^= c == '"';
-        c == separator && !quoted
-    };
-    line.split(splits).take(64).map(|field| field.trim().trim_matches('"')).collect()
+fn split<'l>(line: &'l str, separator: &str) -> Vec<&'l str> {
+    let (mut fields, mut start, mut scanned, mut quoted) = (Vec::new(), 0, 0, false);
+    for (at, _) in line.match_indices(separator).take(MOST_FIELDS) {
+        quoted ^= line[scanned..at].matches('"').count() % 2 == 1;
+        scanned = at;
+        if !quoted {
+            fields.push(&line[start..at]);
+            start = at + separator.len();
+        }
+    }
+    fields.push(&line[start..]);
+    fields.into_iter().map(|field| field.trim().trim_matches('"')).collect()
 }
 
-fn around_event(fields: &[&str], at: usize, separator: char) -> Parsed {
+fn around_event(fields: &[&str], at: usize, separator: &str) -> Parsed {
     let (before, rest) = fields.split_at(at);
-    if !rest[0].starts_with(|c: char| c.is_ascii_alphabetic()) {
+    let is_name = rest[0].starts_with(|c: char| c.is_ascii_alphabetic());
+    if !is_name || fixed(before[at - 1], 0).is_some() {
         return Ok(None);
     }
     // The terms in `cpu/event=1,umask=2/` are not quoted.
@@ -133,7 +140,7 @@ fn around_event(fields: &[&str], at: usize, separator: char) -> Parsed {
         1 => rest.iter().skip(1).position(|field| field.contains('/')).map_or(1, |last| last + 2),
         _ => 1,
     };
-    let (event, after) = (rest[..length].join(&separator.to_string()), &rest[length..]);
+    let (event, after) = (rest[..length].join(separator), &rest[length..]);
     let Some((repeated, runtime_ns, running)) = times(after, separator) else {
         let in_cgroup = after.len() > 1 && times(&after[1..], separator).is_some();
         let has_count = count(before[at - 2], before[at - 1]).is_some();
@@ -195,14 +202,14 @@ fn around_event(fields: &[&str], at: usize, separator: char) -> Parsed {
 }
 
 /// Whether there is a variance, the run time, and the percentage with whether it came apart.
-fn times(fields: &[&str], separator: char) -> Option<(bool, u64, (u64, bool))> {
+fn times(fields: &[&str], separator: &str) -> Option<(bool, u64, (u64, bool))> {
     let variance = fields.iter().take(2).position(|field| field.ends_with('%'));
     let variance = variance.filter(|last| fields[..*last].iter().all(|f| fixed(f, 0).is_some()));
     let [runtime, percent, rest @ ..] = &fields[variance.map_or(0, |last| last + 1)..] else {
         return None;
     };
     let hundredths = rest.first().filter(|f| f.len() == 2 && f.bytes().all(|b| b.is_ascii_digit()));
-    let running = match hundredths.filter(|_| separator == ',' && !percent.contains(['.', ','])) {
+    let running = match hundredths.filter(|_| separator == "," && !percent.contains(['.', ','])) {
         Some(hundredths) => (fixed(&format!("{percent}.{hundredths}"), 2)?, true),
         None => (fixed(percent, 2)?, false),
     };

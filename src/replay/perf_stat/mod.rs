@@ -126,7 +126,9 @@ impl Reader {
         // perf's own lines without a count are comments, and metrics with their other fields empty.
         let is_perfs = text.trim_start().starts_with('#')
             || text.contains("metric-")
-            || [",,,,", ";;;;", "\t\t\t\t", "||||"].iter().any(|empty| text.contains(empty));
+            || [",,,,", ";;;;", "\t\t\t\t", "||||", "::::"]
+                .iter()
+                .any(|empty| text.contains(empty));
         self.skipped += u64::from(count.is_none() && !is_perfs);
         self.has_counts |= count.is_some();
         Ok(count)

@@ -16,6 +16,7 @@ const PIECE: usize = 1 << 16;
 /// Evaluates samples, and prints the rows.
 pub struct Sink {
     evaluator: Evaluator,
+    format: Format,
     printer: Box<dyn Printer>,
     notes: Notes,
     buffer: Vec<u8>,
@@ -45,6 +46,7 @@ impl Sink {
         Ok(Self {
             printer: format.printer(Run { header, division: &division, by_interval, appends }),
             evaluator: Evaluator::new(selection, &header.host, division),
+            format,
             notes: Notes::default(),
             buffer: Vec::new(),
             out,
@@ -89,7 +91,7 @@ impl Sink {
         if self.closed {
             return Ok(());
         }
-        self.notes.closing().iter().for_each(|note| cli::tell("note", note));
+        self.notes.closing(&self.format).iter().for_each(|note| cli::tell("note", note));
         if self.notes.has_values() { Ok(()) } else { Err(Error::new("no metric has a value")) }
     }
 }
