@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use crate::support::{Ended, Folder, METRIC_EVAL, METRIC_GEN, files_below};
+use crate::support::{Ended, METRIC_EVAL, METRIC_GEN, files_below, folder_with};
 
 const FAULTS: &str = "/// Faults\nmetric faults: \"faults\" = software::page_faults;\n";
 
 #[test]
 fn eval_takes_names_as_perf_spells_them() {
-    let folder = Folder::with(&[]);
+    let folder = folder_with(&[]);
     for (args, printed) in [
         (&["d_ratio(a, a + b)", "a=1", "b=2"][..], "0.3333333333333333"),
         (&[r"cpu@x\,cmask\=1@ / duration_time", "cpu@x,cmask=1@=50", "duration_time=2"], "25"),
@@ -22,46 +22,46 @@ fn eval_takes_names_as_perf_spells_them() {
         (&["1 / a", "a=0"], "nan"),
         (&["5 % 0.5"], "nan"),
     ] {
-        let output = folder.run(METRIC_GEN, &[&["eval"], args].concat()).succeeded();
+        let output = folder.run_program(METRIC_GEN, &[&["eval"], args].concat()).succeeded();
         assert_eq!(output.stdout, format!("{printed}\n"), "{args:?}");
     }
-    folder.metric_gen("eval 1+").failed(1, "expected a value");
-    folder.metric_gen("eval a a=1,5").failed(2, "`1,5` is not a number");
+    folder.run("eval 1+").failed(1, "expected a value");
+    folder.run("eval a a=1,5").failed(2, "`1,5` is not a number");
 }
 
 #[test]
 fn check_fails_on_errors_and_on_warnings_if_asked() {
-    let folder = Folder::with(&[
+    let folder = folder_with(&[
         ("good.metrics", FAULTS),
         ("warns.metrics", "let a = 1;"),
         ("bad.metrics", "let"),
     ]);
     assert_eq!(
-        folder.metric_gen("check good.metrics ./good.metrics").succeeded().stderr,
+        folder.run("check good.metrics ./good.metrics").succeeded().stderr,
         "checked: 0 errors and 0 warnings\n"
     );
-    folder.metric_gen("check warns.metrics").succeeded();
-    folder.metric_gen("check --deny-warnings warns.metrics").failed(1, "unused_let");
-    folder.metric_gen("check .").failed(1, "checked: 1 error and 1 warning");
-    folder.metric_gen("check absent.metrics").failed(1, "cannot read absent.metrics");
+    folder.run("check warns.metrics").succeeded();
+    folder.run("check --deny-warnings warns.metrics").failed(1, "unused_let");
+    folder.run("check .").failed(1, "checked: 1 error and 1 warning");
+    folder.run("check absent.metrics").failed(1, "cannot read absent.metrics");
     fs::create_dir(folder.path("empty")).unwrap();
-    folder.metric_gen("check empty").failed(1, "empty holds no .metrics or .json file");
+    folder.run("check empty").failed(1, "empty holds no .metrics or .json file");
 }
 
 #[test]
 fn export_is_deterministic_and_passes_our_own_check() {
-    let folder = Folder::with(&[]);
-    folder.metric_gen("export out").succeeded();
+    let folder = folder_with(&[]);
+    folder.run("export out").succeeded();
     assert_eq!(files_below(&folder.path("out")).len(), 12);
-    assert!(folder.metric_gen("export out").succeeded().stderr.ends_with(", 0 changed\n"));
-    folder.metric_gen("check --deny-warnings out").succeeded();
+    assert!(folder.run("export out").succeeded().stderr.ends_with(", 0 changed\n"));
+    folder.run("check --deny-warnings out").succeeded();
 }
 
 #[test]
 fn exported_json_reads_back_to_the_same_json() {
-    let folder = Folder::with(&[]);
-    folder.metric_gen("export first").succeeded();
-    folder.metric_gen("export second --metrics-file first").succeeded();
+    let folder = folder_with(&[]);
+    folder.run("export first").succeeded();
+    folder.run("export second --metrics-file first").succeeded();
     let contents = |name| {
         files_below(&folder.path(name)).into_iter().map(|it| fs::read_to_string(it).unwrap())
     };
@@ -70,13 +70,11 @@ fn exported_json_reads_back_to_the_same_json() {
 
 #[test]
 fn export_compiles_files_in_place_of_the_built_in_metrics() {
-    let folder = Folder::with(&[
-        ("good.metrics", FAULTS),
-        ("bad.metrics", "metric a: \"\" = cpu::nothing;"),
-    ]);
-    folder.metric_gen("export out --metrics-file bad.metrics").failed(1, "bad.metrics:1:16");
+    let folder =
+        folder_with(&[("good.metrics", FAULTS), ("bad.metrics", "metric a: \"\" = cpu::nothing;")]);
+    folder.run("export out --metrics-file bad.metrics").failed(1, "bad.metrics:1:16");
     assert!(!folder.path("out").exists());
-    folder.metric_gen("export out --metrics-file good.metrics").succeeded();
+    folder.run("export out --metrics-file good.metrics").succeeded();
     let json: serde_json::Value =
         serde_json::from_str(&folder.read("out/arch/x86/amdzen1/metric-eval-metrics.json"))
             .unwrap();
@@ -85,31 +83,27 @@ fn export_compiles_files_in_place_of_the_built_in_metrics() {
         "MetricExpr": r"page\-faults", "ScaleUnit": "1faults",
     }]);
     assert_eq!(json, expected);
-    folder.metric_gen("export good.metrics").failed(1, "cannot write good.metrics/arch");
+    folder.run("export good.metrics").failed(1, "cannot write good.metrics/arch");
 }
 
 #[test]
 fn help_the_man_page_and_completions_come_from_the_binary() {
-    let folder = Folder::with(&[]);
+    let folder = folder_with(&[]);
     for task in ["", "check", "eval", "export", "install"] {
-        assert!(
-            folder.metric_gen(&format!("{task} --help")).succeeded().stdout.contains("Examples:")
-        );
+        assert!(folder.run(&format!("{task} --help")).succeeded().stdout.contains("Examples:"));
     }
     for what in ["man", "bash", "zsh", "fish"] {
-        assert!(
-            folder.metric_gen(&format!("--generate {what}")).succeeded().stdout.contains("install")
-        );
+        assert!(folder.run(&format!("--generate {what}")).succeeded().stdout.contains("install"));
     }
-    folder.metric_gen("").failed(2, "Usage:");
+    folder.run("").failed(2, "Usage:");
 }
 
 #[test]
 fn list_explains_a_metric() {
-    let folder = Folder::with(&[]);
-    let all = folder.run(METRIC_EVAL, &["list"]).succeeded().stdout;
+    let folder = folder_with(&[]);
+    let all = folder.run_program(METRIC_EVAL, &["list"]).succeeded().stdout;
     assert!(metric_eval::definitions::builtin().metrics.iter().all(|it| all.contains(&*it.name)));
     let names = ["list", "LPM_IOMMU_IOTLB_MISS_RATE", "lpm_dtlb_walks_pki"];
-    insta::assert_snapshot!(folder.run(METRIC_EVAL, &names).succeeded().stdout);
-    folder.run(METRIC_EVAL, &["list", "iommuptv"]).failed(2, "did you mean `iommuptw`?");
+    insta::assert_snapshot!(folder.run_program(METRIC_EVAL, &names).succeeded().stdout);
+    folder.run_program(METRIC_EVAL, &["list", "iommuptv"]).failed(2, "did you mean `iommuptw`?");
 }

@@ -5,7 +5,7 @@ use std::fs;
 use metrics_dsl::Code;
 use test_support::checkout;
 
-use crate::support::{Folder, compile_file, files_below, rendered};
+use crate::support::{compile_file, files_below, folder_with, rendered};
 
 #[test]
 fn each_failing_file_gives_its_snapshot() {
@@ -57,11 +57,11 @@ fn suggested_fixes_mend_the_file() {
 
 #[test]
 fn json_gives_the_place_the_labels_and_the_fix() {
-    let folder = Folder::with(&[(
+    let folder = folder_with(&[(
         "a.metrics",
         "/// é\nmetric é: \"\" = 1;\n/// A\nmetric a: \"\" = tlb::tlb_flus;\n",
     )]);
-    let output = folder.metric_gen("check --format json a.metrics");
+    let output = folder.run("check --format json a.metrics");
     assert_eq!((output.status, &*output.stderr), (1, ""));
     insta::assert_snapshot!(output.stdout);
 }

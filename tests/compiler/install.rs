@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use crate::support::{Ended, Folder, files_below};
+use crate::support::{Ended, files_below, folder_with};
 
 const OURS: &str = "perf/pmu-events/arch/x86/amdzen2/metric-eval-metrics.json";
 
-fn tree() -> Folder {
-    Folder::with(&[
+fn tree() -> test_support::Scratch {
+    folder_with(&[
         (
             "perf/pmu-events/arch/common/common/metrics.json",
             r#"[{"MetricName": "LPM_MM_MAJOR_FAULTS_PER_SEC"}]"#,
@@ -24,7 +24,7 @@ fn tree() -> Folder {
     ])
 }
 
-fn state(folder: &Folder) -> Vec<(Vec<u8>, std::time::SystemTime)> {
+fn state(folder: &test_support::Scratch) -> Vec<(Vec<u8>, std::time::SystemTime)> {
     let state = |path| (fs::read(&path).unwrap(), fs::metadata(&path).unwrap().modified().unwrap());
     files_below(&folder.path("perf")).into_iter().map(state).collect()
 }
@@ -32,7 +32,7 @@ fn state(folder: &Folder) -> Vec<(Vec<u8>, std::time::SystemTime)> {
 #[test]
 fn skips_and_reports_what_the_tree_has_or_cannot_count() {
     let folder = tree();
-    let report = folder.metric_gen("install perf").succeeded().stdout;
+    let report = folder.run("install perf").succeeded().stdout;
     for line in [
         "skipped iotlb_miss_rate on Zen 2: perf already has this name\n",
         "skipped lpm_mm_major_faults_per_sec on Zen 2, 3: perf already has this name\n",
@@ -50,11 +50,11 @@ fn skips_and_reports_what_the_tree_has_or_cannot_count() {
 #[test]
 fn a_second_run_changes_nothing_and_new_metrics_replace_the_old() {
     let folder = tree();
-    folder.metric_gen("install perf").succeeded();
+    folder.run("install perf").succeeded();
     let before = state(&folder);
-    assert!(folder.metric_gen("install perf").succeeded().stdout.ends_with(", 0 changed\n"));
+    assert!(folder.run("install perf").succeeded().stdout.ends_with(", 0 changed\n"));
     assert!(state(&folder) == before);
-    folder.metric_gen("install perf --metrics-file one.metrics").succeeded();
+    folder.run("install perf --metrics-file one.metrics").succeeded();
     assert!(folder.read(OURS).contains("\"one\"") && !folder.read(OURS).contains("iotlb"));
 }
 
@@ -63,12 +63,12 @@ fn overwrites_no_file_that_is_not_ours() {
     for is_installed in [false, true] {
         let folder = tree();
         if is_installed {
-            folder.metric_gen("install perf").succeeded();
+            folder.run("install perf").succeeded();
         }
         folder.write(&OURS.replace("zen2", "zen3"), r#"[{"MetricName": "theirs"}]"#);
         let before = state(&folder);
         folder
-            .metric_gen("install perf --metrics-file one.metrics")
+            .run("install perf --metrics-file one.metrics")
             .failed(1, "was not written by metric-gen");
         assert!(state(&folder) == before);
     }
@@ -77,9 +77,9 @@ fn overwrites_no_file_that_is_not_ours() {
 #[test]
 fn refuses_a_folder_that_is_not_perf_and_a_generator_that_cannot_run() {
     let folder = tree();
-    folder.metric_gen("install .").failed(1, "name the tools/perf folder");
+    folder.run("install .").failed(1, "name the tools/perf folder");
     folder.write("perf/pmu-events/amd_metrics.py", "");
     let command = ["PYTHON=./no-python", crate::support::METRIC_GEN, "install", "perf"];
-    folder.run("env", &command).failed(1, "cannot run ./no-python");
+    folder.run_program("env", &command).failed(1, "cannot run ./no-python");
     assert!(!folder.path(OURS).exists());
 }

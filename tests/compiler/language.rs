@@ -6,9 +6,9 @@ use metrics_codegen::{perf_json, rust};
 use metrics_dsl::{
     Catalogue, Compiler, Event, Expr, Metric, MetricGroup, Source, d_ratio, interval_sec, min,
 };
-use test_support::checkout;
+use test_support::manual::pages;
 
-use crate::support::{clean, compile, files_below};
+use crate::support::{clean, compile};
 
 const WALKS: &str = r#"
 #[zen(2..)]
@@ -193,9 +193,7 @@ fn a_long_chain_of_extremes_is_emitted_at_linear_size() {
 
 #[test]
 fn every_metrics_example_in_the_docs_compiles() {
-    let mut pages = files_below(&checkout().join("docs"));
-    pages.extend(["README.md", "CONTRIBUTING.md"].map(|name| checkout().join(name)));
-    let text: String = pages.iter().filter_map(|page| fs::read_to_string(page).ok()).collect();
+    let text: String = pages().iter().map(|page| fs::read_to_string(page).unwrap()).collect();
     let examples: Vec<&str> = text.split("```metrics\n").skip(1).collect();
     assert!(examples.len() >= 5);
     for example in examples {

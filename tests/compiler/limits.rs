@@ -2,11 +2,11 @@
 
 use test_support::Outcome;
 
-use crate::support::{Ended, Folder, METRIC_GEN};
+use crate::support::{Ended, METRIC_GEN, folder_with};
 
 fn check(name: &str, text: &str) -> Outcome {
     let capped = r#"ulimit -v 250000 && ulimit -s 2048 && exec "$0" check "$1""#;
-    Folder::with(&[(name, text)]).run("sh", &["-c", capped, METRIC_GEN, name])
+    folder_with(&[(name, text)]).run_program("sh", &["-c", capped, METRIC_GEN, name])
 }
 
 fn metric(formula: &str) -> String {
@@ -88,7 +88,7 @@ fn large_files_are_refused() {
         .failed(1, "at most 256 bytes");
     check("a.json", &format!("[{}{{}}]", "{},".repeat(1_000_000))).failed(1, "50000 entries");
     check("a.json", &format!(r#"[{{"a": {}"#, "[".repeat(1_000_000))).failed(1, "not perf's JSON");
-    Folder::with(&[]).metric_gen("check /dev/zero").failed(1, "larger than 4 MiB");
+    folder_with(&[]).run("check /dev/zero").failed(1, "larger than 4 MiB");
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::borrow::Cow;
 use metric_eval::definitions::{builtin, load};
 use metrics_dsl::{Catalogue, Constraint, MetricDef, Models, Zen};
 
-use crate::support::{Ended, Folder, METRIC_EVAL};
+use crate::support::{Ended, METRIC_EVAL, folder_with};
 
-fn loaded(folder: &Folder, name: &str) -> Catalogue {
+fn loaded(folder: &test_support::Scratch, name: &str) -> Catalogue {
     load(&[folder.path(name)]).unwrap().into_owned()
 }
 
@@ -22,18 +22,19 @@ fn no_files_give_the_static_tables() {
 
 #[test]
 fn a_loaded_metric_replaces_a_built_in_one_and_stays_in_its_group() {
-    let folder = Folder::with(&[("a.metrics", "/// Mine\nmetric iotlb_total_hit: \"\" = 7;")]);
+    let folder = folder_with(&[("a.metrics", "/// Mine\nmetric iotlb_total_hit: \"\" = 7;")]);
     let catalogue = loaded(&folder, "a.metrics");
     let [metric] = named(&catalogue, "iotlb_total_hit")[..] else { panic!() };
     assert_eq!((metric.formula.to_string(), metric.groups.join(";")), ("7".into(), "iotlb".into()));
     assert_eq!(catalogue.metrics.len(), builtin().metrics.len());
-    let output = folder.run(METRIC_EVAL, &["list", "--metrics-file", "a.metrics"]).succeeded();
+    let output =
+        folder.run_program(METRIC_EVAL, &["list", "--metrics-file", "a.metrics"]).succeeded();
     assert_eq!(output.stderr, "warning: loaded metrics replace the built-in `iotlb_total_hit`\n");
 }
 
 #[test]
 fn a_loaded_group_can_use_built_in_metrics() {
-    let folder = Folder::with(&[(
+    let folder = folder_with(&[(
         "a.metrics",
         "/// Mine\n#[zen(6..)] group mine { use lpm_dtlb_walks_pki; }",
     )]);
@@ -42,7 +43,10 @@ fn a_loaded_group_can_use_built_in_metrics() {
         named(&catalogue, "lpm_dtlb_walks_pki").iter().map(|it| it.groups.join(";")).collect();
     assert_eq!(groups, ["dtlb", "dtlb", "dtlb;mine"]);
     assert_eq!(
-        folder.run(METRIC_EVAL, &["list", "--metrics-file", "a.metrics"]).succeeded().stderr,
+        folder
+            .run_program(METRIC_EVAL, &["list", "--metrics-file", "a.metrics"])
+            .succeeded()
+            .stderr,
         ""
     );
 }
@@ -53,11 +57,13 @@ fn a_broken_perf_metric_is_left_out_with_those_that_need_it() {
         {"MetricName": "broken", "MetricExpr": "1 +"},
         {"MetricName": "needs_it", "MetricExpr": "broken * 2"},
         {"MetricName": "sound", "MetricExpr": "min(cycles, 1)"}]"#;
-    let folder = Folder::with(&[("a.json", json), ("cut.json", &json[..50])]);
-    let output = folder.run(METRIC_EVAL, &["list", "--metrics-file", "a.json"]).succeeded();
+    let folder = folder_with(&[("a.json", json), ("cut.json", &json[..50])]);
+    let output = folder.run_program(METRIC_EVAL, &["list", "--metrics-file", "a.json"]).succeeded();
     assert_eq!(output.stderr.matches("warning[").count(), 2, "{}", output.stderr);
     assert!(output.stdout.contains("  sound") && !output.stdout.contains("needs_it"));
-    folder.run(METRIC_EVAL, &["list", "--metrics-file", "cut.json"]).failed(1, "cut.json:2:");
+    folder
+        .run_program(METRIC_EVAL, &["list", "--metrics-file", "cut.json"])
+        .failed(1, "cut.json:2:");
 }
 
 #[test]
@@ -69,7 +75,7 @@ fn a_file_in_perfs_tree_gets_its_models_events_and_standard_entries() {
     let events = r#"[
         {"EventName": "l3.misses", "EventCode": "0x04", "UMask": "0x01", "Unit": "L3PMC", "EnAllCores": "0x1", "SliceId": "0"},
         {"MetricName": "hidden", "MetricExpr": "instructions", "BriefDescription": "H"}]"#;
-    let folder = Folder::with(&[
+    let folder = folder_with(&[
         ("x86/mapfile.csv", ""),
         (
             "x86/std.json",
@@ -89,7 +95,7 @@ fn a_file_in_perfs_tree_gets_its_models_events_and_standard_entries() {
     assert!(named(&catalogue, "hidden").is_empty());
 
     // With the whole model at hand, a name that it lacks is an error.
-    folder.metric_gen("check --deny-warnings x86").succeeded();
+    folder.run("check --deny-warnings x86").succeeded();
     folder.write("x86/amdzen4/metrics.json", metrics.replace("L3.Misses", "l3.mises"));
-    folder.metric_gen("check x86").failed(1, "did you mean `l3.misses`?");
+    folder.run("check x86").failed(1, "did you mean `l3.misses`?");
 }

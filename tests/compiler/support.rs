@@ -2,13 +2,11 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use metric_eval::definitions::builtin;
 use metrics_dsl::{
     Catalogue, Compiled, Compiler, Formula, Input, PerfJson, Scratch, Source, Value,
 };
-use tempfile::TempDir;
 use test_support::Outcome;
 
 pub const METRIC_GEN: &str = env!("CARGO_BIN_EXE_metric-gen");
@@ -66,37 +64,11 @@ impl Ended for Outcome {
     }
 }
 
-/// A scratch folder to run the binaries in.
-pub struct Folder(TempDir);
-
-impl Folder {
-    pub fn with(files: &[(&str, &str)]) -> Self {
-        let folder = Self(TempDir::new().unwrap());
-        files.iter().for_each(|(name, text)| folder.write(name, text));
-        folder
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), contents).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
-    pub fn run(&self, program: &str, args: &[&str]) -> Outcome {
-        Outcome::of(Command::new(program).args(args).current_dir(self.0.path()))
-    }
-
-    /// Runs `metric-gen` with the words of `args`.
-    pub fn metric_gen(&self, args: &str) -> Outcome {
-        self.run(METRIC_GEN, &args.split_whitespace().collect::<Vec<_>>())
-    }
+/// A folder with these files, for `metric-gen` to run in.
+pub fn folder_with(files: &[(&str, &str)]) -> test_support::Scratch {
+    let folder = test_support::Scratch::new(METRIC_GEN);
+    files.iter().for_each(|(name, text)| folder.write(name, text));
+    folder
 }
 
 /// Every file below `folder`, sorted.

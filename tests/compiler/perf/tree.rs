@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::{cache, pmu_events};
 use test_support::Outcome;
 
-use crate::support::{Ended, Folder, METRIC_GEN, files_below};
+use crate::support::{Ended, METRIC_GEN, files_below, folder_with};
 
 fn entries(path: &std::path::Path) -> Vec<Value> {
     serde_json::from_slice(&fs::read(path).unwrap()).unwrap()
@@ -71,12 +71,12 @@ fn the_model_map_equals_perfs() {
     let ids = (0x15..0x1c).flat_map(|family| (0..=0xff).map(move |model| (family, model)));
     let text: String =
         ids.clone().map(|(family, model)| format!("AuthenticAMD-{family}-{model:X}\n")).collect();
-    let folder = Folder::with(&[("ids", &text)]);
+    let folder = folder_with(&[("ids", &text)]);
     let map = fs::read_to_string(pmu_events().join("arch/x86/mapfile.csv")).unwrap();
     let rules: Vec<(String, Zen)> = (map.lines().map(|line| line.split(',').collect::<Vec<_>>()))
         .filter_map(|row| {
             let zen = Zen(row.get(2)?.strip_prefix("amdzen")?.parse().ok()?);
-            Some((folder.run("grep", &["-xE", row[0], "ids"]).succeeded().stdout, zen))
+            Some((folder.run_program("grep", &["-xE", row[0], "ids"]).succeeded().stdout, zen))
         })
         .collect();
     for ((family, model), id) in ids.zip(text.lines()) {

@@ -1,9 +1,10 @@
-//! What the workspace's tests share: the rig, and skipping aloud.
+//! What the workspace's tests share: the rig, scratch folders, the manual, and skipping aloud.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub mod manual;
 mod rig;
 mod rows;
 mod scratch;

@@ -25,6 +25,14 @@ impl Scratch {
         std::fs::write(self.path(name), content).unwrap();
     }
 
+    /// Makes `name` a symbolic link to the folder `target`, which need not exist yet.
+    pub fn link(&self, name: &str, target: &str) {
+        for folder in [&self.path(target), self.path(name).parent().unwrap()] {
+            std::fs::create_dir_all(folder).unwrap();
+        }
+        std::os::unix::fs::symlink(self.path(target), self.path(name)).unwrap();
+    }
+
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
@@ -39,6 +47,10 @@ impl Scratch {
 
     pub fn run(&self, arguments: &str) -> Outcome {
         Outcome::of(&mut self.command(arguments))
+    }
+
+    pub fn run_program(&self, program: &str, arguments: &[&str]) -> Outcome {
+        Outcome::of(Command::new(program).args(arguments).current_dir(&self.folder))
     }
 
     /// Runs a bash script, in which `$ME` is the binary.
