@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use crate::{lab, shell, stderr};
+use crate::{LAB, lab, shell, stderr};
 
 #[test]
 fn each_mistake_gets_its_cause() {
@@ -90,4 +90,10 @@ fn help_man_page_and_completions_cover_every_subcommand() {
             assert!(text(&format!("--generate {shell}")).contains(name), "{shell}");
         }
     }
+}
+
+#[test]
+fn the_manuals_commands_print_what_is_shown() {
+    let page = test_support::checkout().join("docs/lab.md");
+    assert!(test_support::manual::run_commands(&page, LAB) >= 2);
 }

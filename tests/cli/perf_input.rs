@@ -1,0 +1,150 @@
+//! `--replay` on the output of `perf stat`.
+
+use test_support::Rows;
+
+use crate::damage::as_people_save;
+use crate::*;
+
+const CSV: &str = "\
+# started on Thu Jan  1 00:00:00 2026
+
+250,,amd_iommu/mem_dte_mis/,16000000000,100.00,500.0,lookups/s  lpm_iommu_dte_lookups
+,,,,,25.0,%  lpm_iommu_dte_miss_rate
+750,,amd_iommu/mem_dte_hit/,16000000000,100.00,,
+2000000000,,duration_time,1,100.00,,
+";
+
+const JSON: &str = r#"{"counter-value" : "250.000000", "unit" : "", "event" : "amd_iommu/mem_dte_mis/", "event-runtime" : 16000000000, "pcnt-running" : 100.00, "metric-value" : "500.000000", "metric-unit" : "lookups/s  lpm_iommu_dte_lookups"}
+{"metric-value" : "25.000000", "metric-unit" : "%  lpm_iommu_dte_miss_rate"}
+{"counter-value" : "750.000000", "unit" : "", "event" : "amd_iommu/mem_dte_hit/", "event-runtime" : 16000000000, "pcnt-running" : 100.00}
+{"counter-value" : "2000000000.000000", "unit" : "", "event" : "duration_time", "event-runtime" : 1, "pcnt-running" : 100.00}
+"#;
+
+/// Evaluates one formula in perf's syntax, as the metric `m`.
+fn formula(text: &str, output: &str, arguments: &str) -> Outcome {
+    let scratch = scratch_with(output);
+    let metric =
+        serde_json::json!([{"MetricName": "m", "MetricExpr": text, "BriefDescription": "A test"}]);
+    scratch.write("m.json", metric.to_string());
+    scratch.run(&format!("--replay in --metrics-file m.json -M m --format json {arguments}"))
+}
+
+#[test]
+fn every_spelling_of_one_run_gives_its_values() {
+    let with_commas = |text: &str| text.replace(".0", ",0");
+    let chatter = |text: &str| {
+        format!("copied 12,5 MB, 3 files, 0 errors\n{{\"level\": 3}}\n{text}1,2,3,4,5\nbye\n")
+    };
+    let mut spellings: Vec<Vec<u8>> =
+        [CSV, JSON].iter().flat_map(|text| as_people_save(text)).collect();
+    spellings.extend(
+        [
+            CSV.to_owned(),
+            JSON.to_owned(),
+            CSV.replace(',', ";"),
+            CSV.replace(',', "\t"),
+            CSV.replace(',', "::"),
+            CSV.replace("amd_iommu/mem_dte", "AMD_IOMMU/Mem_Dte"),
+            with_commas(CSV),
+            with_commas(JSON),
+            with_commas(&CSV.replace(',', ";")),
+            chatter(CSV),
+            chatter(JSON),
+            format!("no newline{JSON}"),
+        ]
+        .map(String::into_bytes),
+    );
+    for spelling in spellings {
+        let run = replay(&spelling, "-M iommudte");
+        assert_eq!(run.status, 0, "{run:?}: {}", String::from_utf8_lossy(&spelling));
+        assert_eq!(
+            (run.rows().value("all", MISS_RATE), run.rows().value("all", LOOKUPS)),
+            (25.0, 500.0)
+        );
+        assert_eq!(run.rows().scopes(), ["all"]);
+    }
+}
+
+#[test]
+fn counts_are_not_scaled_again_and_a_repeated_event_is_a_group_of_its_own() {
+    let output = "\
+        100,,amd_iommu/page_tbl_read_nst/,400,40.00,,\n200,,amd_iommu/page_tbl_read_tot/,400,40.00,,\n\
+        100,,amd_iommu/page_tbl_read_gst/,600,60.00,,\n1000,,amd_iommu/page_tbl_read_tot/,600,60.00,,\n";
+    let rows = replay(output, "").rows();
+    assert_eq!(rows.value("all", "lpm_iommu_ptw_nested_read_ratio"), 50.0);
+    assert_eq!(rows.row("all", "lpm_iommu_ptw_nested_read_ratio")["coverage"], 0.4);
+    assert_eq!(rows.value("all", "lpm_iommu_ptw_guest_read_ratio"), 10.0);
+    assert_eq!(
+        formula("amd_iommu@page_tbl_read_tot@", output, "").rows().value("all", "m"),
+        1000.0
+    );
+}
+
+#[test]
+fn what_perf_did_not_count_stays_missing() {
+    for (word, reason) in [("<not counted>", "never-scheduled"), ("<not supported>", "unsupported")]
+    {
+        let run = replay(CSV.replace("750,", &format!("{word},")), "-M iommudte");
+        assert_eq!((run.status, Rows::parse(&run.stdout).missing("all", MISS_RATE)), (1, reason));
+    }
+    let untimed = replay(CSV.replace("2000000000,,duration_time,1,100.00,,", ""), "-M iommudte");
+    assert_eq!(untimed.rows().value("all", MISS_RATE), 25.0);
+    assert_eq!(untimed.rows().missing("all", LOOKUPS), "not-recorded");
+    assert!(untimed.rows().row("all", LOOKUPS)["time"].is_null());
+}
+
+#[test]
+fn intervals_are_good_for_cpu_events_and_not_for_iommus() {
+    let output = "\
+        0.500000000,S0,2,10,,page-faults,9,100.00,,\n0.500000000,S0,8,7,,amd_iommu/mem_dte_mis/,9,100.00,,\n\
+        0.500000000,S1,2,30,,page-faults,9,100.00,,\n\
+        1.500000000,S0,2,50,,page-faults,9,100.00,,\n1.500000000,S0,8,9,,amd_iommu/mem_dte_mis/,9,100.00,,\n\
+        1.500000000,S1,2,70,,page-faults,9,100.00,,\n\
+        2.500000000,S0,2,50,,page-faults,9,100.00,,\n";
+    for output in [output.to_owned(), output.replace('.', ",")] {
+        let run = formula("faults / duration_time", &output, "");
+        let rows = run.rows();
+        let rates = |scope| {
+            rows.series(scope, "m").iter().map(|row| row["value"].clone()).collect::<Vec<_>>()
+        };
+        assert_eq!([rates("S1"), rates("all")], [[60.0, 70.0], [80.0, 120.0]]);
+        run.assert_said(&["cut off"]);
+    }
+    let run = formula("amd_iommu@mem_dte_mis@", output, "-I 0");
+    assert_eq!(Rows::parse(&run.stdout).missing("all", "m"), "invalid");
+    run.assert_said(&["perf stat -I"]);
+}
+
+#[test]
+fn units_modifiers_and_terms_are_understood() {
+    let output = "19.60,msec,task-clock:u,19595024,100.00,,\n7,,cpu/event=0x45,umask=0xff/,5,100.00,,\n\
+        3.50,Joules,power/energy-pkg/,5,100.00,,\n";
+    for output in [output.to_owned(), output.replace('.', ",")] {
+        let clock = formula(r"task\-clock", &output, "").rows();
+        assert_eq!(
+            (clock.value("all", "m"), &clock.row("all", "m")["user_only"]),
+            (19.6e6, &true.into())
+        );
+        assert_eq!(
+            formula(r"cpu@event\=0x45\,umask\=0xff@", &output, "").rows().value("all", "m"),
+            7.0
+        );
+        formula(r"power@energy\-pkg@", &output, "").assert_said(&["into Joules"]);
+    }
+}
+
+#[test]
+fn what_could_be_misread_is_refused_with_its_line() {
+    for (text, words) in [
+        (CSV.replace("750,", "1.750,"), "line 5: `1.750` is not a count"),
+        (CSV.replace("750,", "1,750,"), "line 5"),
+        (CSV.replace("750,", "done 750,"), "line 5"),
+        (CSV.replace("hit/,16000000000,100.00,,", "hit/,160"), "line 5: this count is cut off"),
+        (CSV.repeat(2), "line 7: a second run"),
+        (JSON[..60].to_owned(), "line 1: this count is cut off"),
+        ("5,,page-faults,/a,9,100.00,,\n".to_owned(), "cgroup"),
+    ] {
+        replay(text, "").assert_refused(1, &[words]);
+    }
+    replay(CSV, "--per-iommu").assert_refused(1, &["single IOMMUs"]);
+}

@@ -1,0 +1,71 @@
+//! Interval mode, where perf counts everything again at each tick.
+
+use test_support::assert_near;
+
+use crate::*;
+
+const COUNTS: &str = "metric-eval --metrics-file tests/fixtures/counts.metrics -M counts";
+
+#[test]
+#[ignore = "needs the rig"]
+fn steady_rates_and_bursts() {
+    let [bursts, whole, steady, replayed, delayed] = rig("").run([
+        // Each burst follows an interval's last row, and so falls well between two ticks.
+        &format!(
+            "{COUNTS} -I 1000 --interval-count 4 --format json | while read -r row; do
+                 echo \"$row\"
+                 [[ $row != *'\"all\",\"metric\":\"dte_misses'* ]] || echo add 0 5 0 1000 >/proc/sim_iommu
+             done"
+        ),
+        // Without -I the counters are never stopped, so not one of many events is lost.
+        &format!(
+            "{COUNTS} --format json -- bash -c 'n=0; while ((SECONDS < 4)); do
+                 echo add 0 5 0 1 >/proc/sim_iommu; ((++n)); done; echo $n'"
+        ),
+        "traffic rate 5 mem_trans_total=1000
+         metric-eval -M iommuptw -I 1000 --interval-count 6 --format json --record $TMPDIR/run",
+        "metric-eval --replay $TMPDIR/run --format json",
+        &format!(
+            "{COUNTS} -D 2500 --format json -- bash -c 'echo add 0 5 0 500 >/proc/sim_iommu
+                 sleep 4; echo add 0 5 0 70 >/proc/sim_iommu'"
+        ),
+    ]);
+    let counts: Vec<_> =
+        bursts.rows().series("S1", "translations").iter().map(|r| r["value"].clone()).collect();
+    assert_eq!(counts, [0.0, 1000.0, 1000.0, 1000.0]);
+    assert_eq!(whole.rows().value("S1", "translations"), whole.stderr.parse::<f64>().unwrap());
+
+    let rows = steady.rows();
+    let series = rows.series("S0", TRANSLATIONS);
+    assert_eq!(series.len(), 6);
+    for (tick, row) in (1..).zip(series) {
+        assert_near(row["value"].as_f64().unwrap(), 1000.0, 2.0);
+        assert_eq!(row["coverage"], 1.0);
+        assert_eq!(row["time"].as_f64().unwrap().floor(), f64::from(tick));
+    }
+    assert_eq!(replayed.stdout, steady.stdout);
+    assert_eq!(delayed.rows().value("S1", "translations"), 70.0);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_cpu_that_goes_offline_and_returns_gives_no_wrong_number() {
+    let [run] = rig("").run(["echo '[{\"MetricName\": \"cpus\", \"BriefDescription\": \"CPUs\",
+                \"MetricExpr\": \"cpu\\\\-clock / 1e9 / duration_time\"}]' >$TMPDIR/clock.json
+        online=/sys/devices/system/cpu/cpu3/online
+        metric-eval --metrics-file $TMPDIR/clock.json -M cpus -a -I 500 --format json -- \
+            bash -c \"sleep 1.7; echo 0 >$online; sleep 2; echo 1 >$online; sleep 2\""]);
+    let rows = run.rows();
+    let mut states = Vec::new();
+    // The last interval may be too short for the two clocks to agree.
+    for row in rows.series("S1", "cpus").split_last().unwrap().1 {
+        let cpus = row["value"].as_f64().map(|cpus| {
+            assert_near(cpus, cpus.round(), 5.0);
+            cpus.round()
+        });
+        assert!(cpus.is_some() || row["missing"] == "invalid", "{row}");
+        states.push(cpus);
+    }
+    states.dedup();
+    assert_eq!(states, [Some(2.0), None, Some(1.0), None, Some(2.0)]);
+}
