@@ -1,0 +1,28 @@
+//! What the targets for definitions share.
+
+use metric_eval::definitions::builtin;
+use metrics_codegen::promql::{Options, Rules};
+use metrics_codegen::{markdown, perf_json};
+use metrics_dsl::{Compiler, Formula, Source};
+
+/// Compiles a file. Every diagnostic must render, and what passes must suit the back ends.
+pub fn compile(name: &str, bytes: &[u8], add: impl Fn(&mut Compiler<'_>, Source)) {
+    let source = match Source::decode(name, bytes.to_vec()) {
+        Ok(source) => source,
+        Err(error) => return drop(error.to_string()),
+    };
+    let mut compiler = Compiler::with_base(builtin());
+    add(&mut compiler, source);
+    let compiled = compiler.finish();
+    compiled.diagnostics.iter().for_each(|diagnostic| drop(diagnostic.to_string()));
+    let Some(catalogue) = compiled.catalogue else { return };
+
+    for text in catalogue.metrics.iter().filter_map(|metric| metric.formula.to_perf().ok()) {
+        assert!(Formula::parse(&text).is_ok(), "{text}");
+    }
+    for file in perf_json::files(&catalogue).unwrap_or_default() {
+        serde_json::from_str::<serde_json::Value>(&file.contents).unwrap();
+    }
+    drop(markdown::catalogue(&catalogue));
+    drop(Rules::new(&catalogue, &*catalogue.metrics, &Options::default()).to_string());
+}
