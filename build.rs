@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use metrics_codegen::{GeneratedFile, perf_json, rust};
 use metrics_dsl::{Catalogue, Compiler, Source};
@@ -24,14 +24,29 @@ fn main() -> ExitCode {
     )
 }
 
-fn compile() -> Result<Catalogue, Box<dyn Error>> {
-    let paths = fs::read_dir(DEFINITIONS)?.map(|entry| entry.map(|entry| entry.path()));
-    let mut paths = paths.collect::<Result<Vec<_>, _>>()?;
-    paths.retain(|path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("metrics")));
+/// The `.metrics` files at and below `folder`, but for hidden ones, such as an editor's.
+fn definitions(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let (is_folder, path) = entry.and_then(|it| Ok((it.file_type()?.is_dir(), it.path())))?;
+        if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+            continue;
+        } else if is_folder {
+            paths.extend(definitions(&path)?);
+        } else if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("metrics")) {
+            paths.push(path);
+        }
+    }
     paths.sort();
+    Ok(paths)
+}
+
+fn compile() -> Result<Catalogue, Box<dyn Error>> {
     let mut compiler = Compiler::new();
-    for path in paths {
-        compiler.add_source(&Source::decode(&path.to_string_lossy(), fs::read(&path)?)?);
+    for path in definitions(DEFINITIONS.as_ref())? {
+        let name = path.to_string_lossy();
+        let bytes = fs::read(&path).map_err(|error| format!("cannot read {name}: {error}"))?;
+        compiler.add_source(&Source::decode(&name, bytes)?);
     }
     let compiled = compiler.finish();
     let messages: String = compiled.diagnostics.iter().map(|it| format!("{it}\n\n")).collect();

@@ -119,7 +119,8 @@ impl Checkup {
             *domains.entry(device.domain.as_deref().unwrap_or("unknown")).or_insert(0) += 1;
         }
         let domains = domains.iter().map(|(domain, devices)| format!("{devices} {domain}"));
-        let domains = Vec::from_iter(domains).join(", ");
+        let domains = Some(Vec::from_iter(domains).join(", ")).filter(|list| !list.is_empty());
+        let domains = domains.unwrap_or_else(|| "none found".to_owned());
         self.add(
             "IOMMU mode",
             mode != "passthrough",

@@ -10,7 +10,7 @@ use crate::count::{Request, Session, Subject, Traffic};
 use crate::event::Resolver;
 use crate::event::name::key;
 use crate::host::{CpuList, Host, Sysfs, literals};
-use crate::process::{Child, ChildOutput, Signals, Watched};
+use crate::process::{Child, ChildOutput, Signals, Watched, refuse_privileged};
 use crate::sample::{Gap, Header, Plan, Sample, Samples, Target};
 use crate::select::{EventSet, Selection};
 use crate::{Error, Result};
@@ -67,7 +67,6 @@ pub struct Live {
 #[derive(Clone, Copy, Debug)]
 enum State {
     Ready,
-    Delayed { until: Instant },
     Counting { since: Instant, samples: u64, next_tick: Instant },
     Ended,
 }
@@ -93,6 +92,10 @@ impl Live {
         let watched: Vec<Watched> = watched.collect::<Result<_>>()?;
         let mut resolver = Resolver::new(sysfs.clone(), catalogue, host.cpu.zen(catalogue));
         let (subject, widened) = subject(&options, &watched, &selection, &mut resolver);
+
+        if let (Subject::Command, Some(program)) = (&subject, options.command.first()) {
+            refuse_privileged(program)?;
+        }
 
         let counted = match &subject {
             Subject::System => Some(&online),
@@ -145,6 +148,11 @@ impl Live {
         &self.session
     }
 
+    /// The signals that end the run.
+    pub fn signals(&self) -> &Signals {
+        &self.signals
+    }
+
     /// Gives up the counters, not yet started, to a caller with an event loop of its own.
     pub fn into_session(self) -> Session {
         self.session
@@ -177,7 +185,7 @@ impl Live {
         notes
     }
 
-    /// Starts the command and, unless there is a delay, the counters. The first
+    /// Starts the command and, after waiting for any delay, the counters. The first
     /// [`next_sample`](Samples::next_sample) does so if nothing else has.
     pub fn start(&mut self) -> Result<()> {
         if !matches!(self.state, State::Ready) {
@@ -186,12 +194,20 @@ impl Live {
         let started = SystemTime::now() + self.options.delay;
         self.header.started = (started >= SystemTime::UNIX_EPOCH)
             .then(|| humantime::format_rfc3339_millis(started).to_string());
-        self.state = State::Delayed { until: Instant::now() + self.options.delay };
+        let delay_ends = Instant::now() + self.options.delay;
+        self.state = State::Ended;
         if self.options.delay.is_zero() {
             self.start_counting();
         }
         if !self.options.command.is_empty() {
             self.child = Some(Child::spawn(&self.options.command, self.options.command_output)?);
+        }
+        if !self.options.delay.is_zero() {
+            if !self.sleep_until(delay_ends) {
+                return Err(Error::new("the run ended during the delay, so nothing was counted")
+                    .with_help("shorten -D"));
+            }
+            self.start_counting();
         }
         Ok(())
     }
@@ -240,12 +256,14 @@ impl Live {
             }
         }
     }
+}
 
-    /// The first tick after now. Ticks count from the start, so they do not drift.
-    fn tick_after_now(&self, since: Instant) -> Instant {
-        let (elapsed, period) = (since.elapsed().as_nanos(), self.period().as_nanos());
-        since + Duration::from_nanos(((elapsed / period + 1) * period) as u64)
-    }
+/// The next tick of a beat that began at `since`. Ticks count from there, so they do not drift.
+/// After a late one, a tick that is less than half a period away is left out: too short an
+/// interval would give wild rates.
+pub(crate) fn next_tick(since: Instant, period: Duration) -> Instant {
+    let (elapsed, period) = (since.elapsed().as_nanos(), period.as_nanos().max(1));
+    since + Duration::from_nanos((((elapsed + period / 2) / period + 1) * period) as u64)
 }
 
 impl Samples for Live {
@@ -255,13 +273,6 @@ impl Samples for Live {
 
     fn next_sample(&mut self) -> Result<Option<&Sample>> {
         self.start()?;
-        if let State::Delayed { until } = self.state {
-            if !self.sleep_until(until) {
-                return Err(Error::new("the run ended during the delay, so nothing was counted")
-                    .with_help("shorten -D"));
-            }
-            self.start_counting();
-        }
         while let State::Counting { since, samples, next_tick } = self.state {
             let end =
                 self.options.timeout.map(|timeout| since + timeout).filter(|end| *end <= next_tick);
@@ -274,7 +285,7 @@ impl Samples for Live {
             let skips = self.options.period.is_none()
                 && unread < LONGEST_SAMPLE
                 && self.session.is_undisturbed();
-            let next_tick = self.tick_after_now(since);
+            let next_tick = self::next_tick(since, self.period());
             self.state = State::Counting { since, samples: samples + u64::from(!skips), next_tick };
             if !skips {
                 return self.session.sample().map(Some);
@@ -300,7 +311,7 @@ fn subject(
     let events = selection.metrics().iter().flat_map(|metric| metric.formula.events());
     let uncore: Vec<bool> = events.filter_map(|event| resolver.is_uncore(event)).collect();
     if !options.overview && uncore.contains(&true) {
-        return (Subject::System, uncore.contains(&false));
+        return (Subject::System, uncore.contains(&false) || !watched.is_empty());
     }
     let threads: std::collections::BTreeSet<u32> =
         watched.iter().flat_map(Watched::threads).collect();

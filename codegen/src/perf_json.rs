@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use metrics_dsl::{Catalogue, Constraint, MetricDef, UnsafeInPerf, Zen};
+use metrics_dsl::{Catalogue, Constraint, Formula, MetricDef, UnsafeInPerf, Zen, is_tracepoint};
 use serde::Serialize;
 
 use crate::GeneratedFile;
@@ -26,17 +26,27 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// The metrics and the group descriptions of every generation, under `arch/x86/amdzenN/`.
+/// A metric that reads a [`tracepoint`] is left out.
 ///
 /// # Errors
 /// If a formula cannot be written safely.
-pub fn files(catalogue: &Catalogue) -> Result<Vec<GeneratedFile>, Error> {
-    let entries: Vec<Entry> = catalogue.metrics.iter().map(Entry::new).collect::<Result<_, _>>()?;
+pub fn files<'a>(catalogue: &'a Catalogue) -> Result<Vec<GeneratedFile>, Error> {
+    let taken: Vec<_> = catalogue.metrics.iter().filter(|it| tracepoint(it).is_none()).collect();
+    let entries: Vec<Entry> = taken.iter().copied().map(Entry::new).collect::<Result<_, _>>()?;
     let mut files = Vec::new();
     for zen in catalogue.generations() {
-        let all = catalogue.metrics.iter().zip(&entries);
+        let is_offered = |name: &&str| {
+            let mut groups = catalogue.groups.iter().filter(|it| it.name == *name).peekable();
+            groups.peek().is_none() || groups.any(|it| it.models.contains(Some(zen)))
+        };
+        let here = |(metric, entry): (&'a MetricDef, &Entry<'a>)| {
+            let groups = metric.groups.iter().map(|name| &**name).filter(is_offered);
+            (metric, Entry { metric_group: Vec::from_iter(groups).join(";"), ..entry.clone() })
+        };
+        let all = taken.iter().copied().zip(&entries);
         let (metrics, mut entries): (Vec<_>, Vec<_>) =
-            all.filter(|(metric, _)| metric.models.contains(Some(zen))).unzip();
-        entries.sort_by_key(|entry: &&Entry| entry.metric_name);
+            all.filter(|(metric, _)| metric.models.contains(Some(zen))).map(here).unzip();
+        entries.sort_by_key(|entry: &Entry| entry.metric_name);
         let groups: BTreeMap<&str, String> = (catalogue.groups.iter())
             .filter(|group| group.models.contains(Some(zen)) && !group.description.is_empty())
             // perf's build asserts that a described group has a name of two letters or more.
@@ -50,6 +60,13 @@ pub fn files(catalogue: &Catalogue) -> Result<Vec<GeneratedFile>, Error> {
         files.push(file(zen, "metric-eval-metricgroups.json", &groups));
     }
     Ok(files)
+}
+
+/// A tracepoint that the metric reads. perf takes the name after its colon for modifiers, so such a
+/// metric would fail its whole group, and perf's own tests.
+pub fn tracepoint(metric: &MetricDef) -> Option<&str> {
+    let formulas = [&metric.formula].into_iter().chain(&metric.threshold);
+    formulas.flat_map(Formula::events).find(|event| is_tracepoint(event))
 }
 
 /// The folder of a generation, below perf's `pmu-events`.
@@ -75,11 +92,14 @@ fn pretty(contents: &impl Serialize) -> String {
 }
 
 /// perf's build pastes text into C strings. In a metric's text, it escapes only quotes and line ends.
+/// It pastes it into a comment too, where `/*` is a warning, and so an error.
 fn for_c(text: &str) -> String {
-    text.replace('\\', r"\\").replace(|c: char| c.is_control() && c != '\n', " ")
+    text.replace('\\', r"\\")
+        .replace("/*", "/ *")
+        .replace(|c: char| c.is_control() && c != '\n', " ")
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Entry<'a> {
     metric_name: &'a str,
@@ -105,7 +125,11 @@ impl<'a> Entry<'a> {
             metric_name: &metric.name,
             metric_group: metric.groups.join(";"),
             brief_description: for_c(&metric.description),
-            public_description: for_c(&metric.help),
+            // `perf list -v` prints this in place of the brief one.
+            public_description: match &*metric.help {
+                help if help.is_empty() || help.starts_with(&*metric.description) => for_c(help),
+                help => for_c(&format!("{}. {help}", metric.description.trim_end_matches('.'))),
+            },
             metric_expr: metric.formula.to_perf().map_err(refused)?,
             scale_unit: metric.unit.scale_unit(),
             metric_threshold: metric.threshold_to_perf().map_err(refused)?,

@@ -1,6 +1,6 @@
 //! Checked definitions: what the compiler gives to its back ends and to the evaluator.
 
-use crate::{Formula, List, ModelRange, Models, Text, Zen};
+use crate::{Formula, List, ModelRange, Models, Text, Unit, Zen};
 
 /// Checked events, metrics and groups.
 ///
@@ -46,7 +46,7 @@ pub struct EventDef {
     /// The event in its PMU's format fields, such as `cpu/event=0x45,umask=0xff/`. `None` where
     /// the kernel knows it by name.
     pub encoding: Option<Text>,
-    /// Whether each occurrence delays a device, as a miss does. Devices are ranked by these.
+    /// Whether each occurrence loses time, as a miss does. Fewer are better.
     pub cost: bool,
 }
 
@@ -125,36 +125,6 @@ impl Constraint {
             Self::NoGroupSmt => "NO_GROUP_EVENTS_SMT",
             Self::NoThresholdAndNmi => "NO_THRESHOLD_AND_NMI",
         }
-    }
-}
-
-/// The unit of a metric: perf's `ScaleUnit`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Unit {
-    /// What the formula's value is multiplied by: 100 for `%`.
-    pub scale: f64,
-    /// The unit's name. May be empty.
-    pub label: Text,
-}
-
-impl Unit {
-    /// Reads a unit of a `.metrics` file: as perf does, but a bare `%` is `100%`.
-    pub(crate) fn parse(text: &str) -> Self {
-        let text = text.trim();
-        let unscaled = || Self {
-            scale: if text.starts_with('%') { 100.0 } else { 1.0 },
-            label: text.to_owned().into(),
-        };
-        Self::scaled(text).unwrap_or_else(unscaled)
-    }
-
-    /// Reads a number and the label after it.
-    pub(crate) fn scaled(text: &str) -> Option<Self> {
-        let in_number = |byte: &u8| byte.is_ascii_digit() || b".eE+-".contains(byte);
-        let longest = text.bytes().take(64).take_while(in_number).count();
-        (1..=longest).rev().find_map(|end| {
-            Some(Self { scale: text[..end].parse().ok()?, label: text[end..].to_owned().into() })
-        })
     }
 }
 

@@ -116,10 +116,32 @@ impl Formula {
 
     /// The events that it counts, each once.
     pub fn events(&self) -> impl Iterator<Item = &str> {
-        self.inputs.iter().filter_map(|input| match input {
+        let is_counted_by = |name: &str, (other, input): (usize, &Input), at: usize| match input {
+            Input::Event(event) => event == name,
+            Input::SourceCount(event) | Input::AggrNr(event) => event == name && other < at,
+            _ => false,
+        };
+        self.inputs.iter().enumerate().filter_map(move |(at, input)| match input {
             Input::Event(name) => Some(name.as_ref()),
+            Input::SourceCount(name) | Input::AggrNr(name) => {
+                let mut others = self.inputs.iter().enumerate();
+                (!others.any(|other| is_counted_by(name, other, at))).then_some(name.as_ref())
+            }
             _ => None,
         })
+    }
+
+    /// A result for each step, which `step` makes from the results of its operands.
+    pub fn fold<T: Copy + Default>(
+        &self,
+        mut step: impl FnMut(Node, &dyn Fn(u32) -> T) -> T,
+    ) -> Vec<T> {
+        let mut results: Vec<T> = Vec::with_capacity(self.nodes.len());
+        for node in self.nodes.iter() {
+            let result = step(*node, &|at| results.get(at as usize).copied().unwrap_or_default());
+            results.push(result);
+        }
+        results
     }
 
     /// The formula's value. `input` gives the value of the input at a position of [`Self::inputs`].

@@ -47,6 +47,7 @@ mod dimension;
 mod expr;
 mod formula;
 mod graph;
+mod growth;
 pub mod limits;
 mod model;
 mod perf_json;
@@ -56,21 +57,25 @@ mod print;
 mod source;
 mod suggest;
 mod syntax;
+mod unit;
 mod value;
 mod zen;
 
-pub use catalogue::{Catalogue, Constraint, EventDef, Example, GroupDef, MetricDef, PmuDef, Unit};
+pub use catalogue::{Catalogue, Constraint, EventDef, Example, GroupDef, MetricDef, PmuDef};
 pub use compile::{Compiled, Compiler};
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
 pub use expr::{
     Expr, aggr_nr, d_ratio, has_event, interval_sec, max, min, source_count, strcmp_cpuid_str,
 };
 pub use formula::{Formula, Input, Node, Scratch};
+pub use growth::Growth;
 pub use model::{Event, Metric, MetricGroup, Pmu};
 pub use perf_json::PerfJson;
+pub use perf_names::{is_tracepoint, unescaped};
 pub use perf_safe::UnsafeInPerf;
 pub use source::Source;
 pub use suggest::nearest;
+pub use unit::Unit;
 pub use value::{BinaryOp, Missing, Number, Value};
 pub use zen::{ModelRange, Models, Zen};
 

@@ -18,6 +18,9 @@ pub(crate) const LITERALS: [&str; 11] = [
 /// The letters that can follow an event.
 pub(crate) const MODIFIERS: &str = "ukhIGHpPSDWebRX";
 
+/// Terms that are written without a value.
+const FLAGS: [&str; 5] = ["any", "edge", "inv", "pc", "percore"];
+
 const CLOCKS: [&str; 4] = ["cpu-clock", "task-clock", "user_time", "system_time"];
 
 /// Generic hardware and software events, and those that x86 core PMUs list in sysfs.
@@ -55,6 +58,12 @@ pub(crate) fn is_built_in(name: &str) -> bool {
         || name.strip_prefix('r').is_some_and(is_raw)
 }
 
+/// Whether an event is a tracepoint: `system:name`.
+pub fn is_tracepoint(event: &str) -> bool {
+    let spelling = Spelling::of(event);
+    spelling.pmu.is_none() && spelling.name.contains(':')
+}
+
 pub(crate) fn is_clock(event: &str) -> bool {
     let name = Spelling::of(event).name;
     CLOCKS.iter().any(|clock| clock.eq_ignore_ascii_case(name))
@@ -77,7 +86,7 @@ impl<'a> Spelling<'a> {
     pub fn of(event: &'a str) -> Self {
         if let Some((pmu, rest)) = event.split_once('/') {
             let (terms, modifiers) = rest.split_once('/').unwrap_or((rest, ""));
-            let name = terms.split(',').next().filter(|first| !first.contains('='));
+            let name = terms.split(',').find(|term| !term.contains('=') && !FLAGS.contains(term));
             return Self { pmu: Some(pmu), name: name.unwrap_or_default(), modifiers };
         }
         let are_modifiers = |(_, last): &(_, &str)| last.chars().all(|c| MODIFIERS.contains(c));
@@ -86,12 +95,19 @@ impl<'a> Spelling<'a> {
     }
 }
 
+/// The names of the terms that an event gives values to, apart from perf's own.
+pub(crate) fn terms(event: &str) -> impl Iterator<Item = &str> {
+    let terms = event.split('/').nth(1).into_iter().flat_map(|terms| terms.split(','));
+    let names = terms.filter_map(|term| Some(term.split_once('=')?.0));
+    names.filter(|name| !["name", "period", "cpu"].contains(name) && !name.starts_with("config"))
+}
+
 /// The event as a metric expression spells it.
 pub(crate) fn escaped(event: &str) -> String {
     event.replace('/', "@").replace('-', r"\-").replace(',', r"\,").replace('=', r"\=")
 }
 
-/// The reverse of [`escaped`].
-pub(crate) fn unescaped(name: &str) -> String {
+/// A name in one of perf's expressions, as `perf stat -e` takes it: `a/b=1/` for `a@b\=1@`.
+pub fn unescaped(name: &str) -> String {
     name.chars().filter(|&c| c != '\\').map(|c| if c == '@' { '/' } else { c }).collect()
 }

@@ -2,12 +2,9 @@
 
 use serde::Serialize;
 
+use super::activity::Load;
 use super::direction::Direction;
 use super::side::{Between, Side};
-
-/// A side that is less busy than this share of the other is nearly idle. A real host is seldom
-/// wholly so: when its workload has died, its other devices still make a little traffic.
-const NEARLY_IDLE: f64 = 0.01;
 
 /// Values that differ by less than this share differ by rounding alone.
 const ROUNDING: f64 = 1e-12;
@@ -21,6 +18,8 @@ pub(super) enum Verdict {
     Idle,
     /// A side is far less busy than the other.
     NearlyIdle,
+    /// The side that looks better had much less traffic.
+    LessBusy,
     Same,
     /// Nothing tells how much the values vary anyway.
     NoSpread,
@@ -39,11 +38,12 @@ pub(super) struct Change {
     pub change: Option<f64>,
     /// Two standard deviations of the difference between one value of A and one of B.
     pub spread: Option<(f64, Between)>,
+    pub load: Load,
     direction: Option<Direction>,
 }
 
 impl Change {
-    pub fn new(sides: [Side; 2], direction: Option<Direction>) -> Self {
+    pub fn new(sides: [Side; 2], direction: Option<Direction>, load: Load) -> Self {
         let [a, b] = sides;
         let values = a.value.ok().zip(b.value.ok()).filter(|_| !a.idle && !b.idle);
         let beyond_rounding = |difference: f64| {
@@ -55,7 +55,7 @@ impl Change {
         let spread =
             a.deviation.zip(b.deviation).and_then(|(a, b)| beyond_rounding(2.0 * a.hypot(b)));
         let between = if a.between == b.between { a.between } else { Between::Mixed };
-        Self { sides, change, spread: spread.map(|spread| (spread, between)), direction }
+        Self { sides, change, spread: spread.map(|spread| (spread, between)), load, direction }
     }
 
     /// The change as a share of A. There is none from 0.
@@ -65,12 +65,6 @@ impl Change {
 
     pub fn exceeds_spread(&self) -> Option<bool> {
         Some(self.change?.abs() > self.spread?.0)
-    }
-
-    /// For each side, whether it is far less busy than the other.
-    pub fn nearly_idle(&self) -> [bool; 2] {
-        let both = self.sides[0].activity.zip(self.sides[1].activity);
-        both.map_or([false; 2], |(a, b)| [a < NEARLY_IDLE * b, b < NEARLY_IDLE * a])
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -83,16 +77,18 @@ impl Change {
             None => return Verdict::Missing,
         };
         match (self.exceeds_spread(), self.direction) {
-            _ if self.nearly_idle().contains(&true) => Verdict::NearlyIdle,
+            _ if self.load.nearly_idle.contains(&true) => Verdict::NearlyIdle,
             _ if change == 0.0 => Verdict::Same,
             (None, _) => Verdict::NoSpread,
             (Some(false), _) => Verdict::WithinSpread,
             (Some(true), None) if change < 0.0 => Verdict::Lower,
             (Some(true), None) => Verdict::Higher,
-            (Some(true), Some(better)) if (better == Direction::Down) == (change < 0.0) => {
-                Verdict::Better
-            }
-            (Some(true), Some(_)) => Verdict::Worse,
+            (Some(true), Some(better)) => match (better == Direction::Down) == (change < 0.0) {
+                true if self.load.less_busy[1] => Verdict::LessBusy,
+                true => Verdict::Better,
+                false if self.load.less_busy[0] => Verdict::LessBusy,
+                false => Verdict::Worse,
+            },
         }
     }
 }

@@ -4,8 +4,6 @@ use std::collections::HashMap;
 
 use metrics_dsl::{BinaryOp, Formula, Input, MetricDef, Node};
 
-use super::steps::fold;
-
 /// The way in which a value gets better.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Direction {
@@ -54,7 +52,7 @@ fn bounds(formula: &Formula, threshold: &Formula) -> Bounds {
         upper: is_value(more) && is_constant(less),
         lower: is_constant(more) && is_value(less),
     };
-    let mut each = fold(threshold, |node, at: &dyn Fn(u32) -> Bounds| match node {
+    let mut each = threshold.fold(|node, at: &dyn Fn(u32) -> Bounds| match node {
         Node::Binary(BinaryOp::Greater, more, less) | Node::Binary(BinaryOp::Less, less, more) => {
             exceeds(more, less)
         }
@@ -78,7 +76,7 @@ enum Shape<'f> {
 
 /// Numbers the steps, so that those which are written alike have one number in all formulas.
 fn number_steps<'f>(formula: &'f Formula, numbers: &mut HashMap<Shape<'f>, usize>) -> Vec<usize> {
-    fold(formula, |node, at| {
+    formula.fold(|node, at| {
         let shape = match node {
             Node::Number(value) => Shape::Number(value.to_bits()),
             Node::Input(input) => Shape::Input(formula.inputs().get(input as usize)),
@@ -110,7 +108,7 @@ enum Meaning {
 fn measures_costs(formula: &Formula, is_cost: impl Fn(&str) -> bool) -> bool {
     use BinaryOp::{Add, DRatio, Div, Min, Mul};
     use Meaning::{Base, Costs, Factor, Unknown};
-    let meanings = fold(formula, |node, at| match node {
+    let meanings = formula.fold(|node, at| match node {
         Node::Number(value) if value > 0.0 => Factor,
         Node::Input(input) => match formula.inputs().get(input as usize) {
             Some(Input::Event(name)) if is_cost(name) => Costs,

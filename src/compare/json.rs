@@ -1,15 +1,14 @@
 //! A comparison as JSON Lines.
 
 use std::io::{self, Write};
-use std::ops::Not;
 
-use metrics_dsl::Missing;
 use serde::Serialize;
 
 use super::Comparison;
 use super::change::Verdict;
 use super::settings::Difference;
 use super::side::{Between, Side};
+use crate::output::Marks;
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -42,29 +41,16 @@ struct Value {
     value: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     deviation: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    coverage: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    missing: Option<Missing>,
-    #[serde(skip_serializing_if = "Not::not")]
-    estimate: bool,
-    #[serde(skip_serializing_if = "Not::not")]
-    idle: bool,
-    #[serde(skip_serializing_if = "Not::not")]
-    high: bool,
+    #[serde(flatten)]
+    marks: Marks,
 }
 
 impl From<Side> for Value {
     fn from(side: Side) -> Self {
-        Self {
-            value: side.value.ok(),
-            deviation: side.deviation,
-            coverage: side.value.is_ok().then_some(side.coverage),
-            missing: side.value.err(),
-            estimate: side.is_estimate(),
-            idle: side.idle,
-            high: side.high,
-        }
+        let Side { value, deviation, idle, high, user_only, .. } = side;
+        let (coverage, estimate) = (value.is_ok().then_some(side.coverage), side.is_estimate());
+        let marks = Marks { coverage, missing: value.err(), estimate, idle, high, user_only };
+        Self { value: value.ok(), deviation, marks }
     }
 }
 

@@ -5,13 +5,13 @@ use std::io::{self, Write};
 
 use metrics_dsl::MetricDef;
 
+mod activity;
 mod change;
 mod direction;
 mod json;
 mod run;
 mod settings;
 mod side;
-mod steps;
 mod table;
 mod work;
 
@@ -22,6 +22,7 @@ use crate::evaluate::Scope;
 use crate::select::Selection;
 use crate::survey::add_new;
 use crate::{Error, Result};
+use activity::Load;
 use change::Change;
 use direction::Direction;
 use settings::Difference;
@@ -114,9 +115,10 @@ fn changes(
     work: Option<WorkRates>,
 ) -> MetricChanges {
     let kind = Kind::of(metric);
-    let work = work.filter(|_| kind != Kind::Other).map(WorkRates::get);
+    let rates = work.map(WorkRates::get);
+    let work = rates.filter(|_| matches!(kind, Kind::Rate | Kind::Total));
     // Fewer misses may be less work done, so they are judged only for each unit of work.
-    let comparable = kind == Kind::Other || work.is_some();
+    let comparable = kind == Kind::Ratio || work.is_some();
     let direction = Direction::of(metric, |event| selection.is_cost(event)).filter(|_| comparable);
     let side = |at: usize, scope: &Scope| {
         Side::of(sides[at], &metric.name, scope, kind, work.map(|w| w[at]))
@@ -127,17 +129,21 @@ fn changes(
         add_new(&mut scopes, run.scopes(&metric.name).cloned());
     }
     scopes.sort_by_key(|scope| *scope == Scope::All);
-    let change = |scope: Scope| {
-        let sides = [side(0, &scope), side(1, &scope)];
-        (scope, Change::new(sides, direction))
+    let activities: Vec<_> =
+        scopes.iter().map(|scope| activity::of_sides(sides, metric, scope)).collect();
+    let change = |(scope, activity): (Scope, &Option<[f64; 2]>)| {
+        let parts = if scope == Scope::All { &activities[..] } else { &[] };
+        let load = Load::new(*activity, parts, rates);
+        let change = Change::new([side(0, &scope), side(1, &scope)], direction, load);
+        (scope, change)
     };
     MetricChanges {
         name: metric.name.to_string(),
         unit: match work {
-            Some(_) => work::unit_per_work(&metric.unit.label),
+            Some(_) => kind.unit_per_work(&metric.unit),
             None => metric.unit.label.to_string(),
         },
-        scopes: scopes.into_iter().map(change).collect(),
+        scopes: scopes.into_iter().zip(&activities).map(change).collect(),
     }
 }
 

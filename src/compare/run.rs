@@ -1,12 +1,10 @@
 //! One recording, read for a comparison.
 
-use std::collections::HashMap;
-
 use metrics_dsl::Catalogue;
 
+use super::activity::Counts;
 use crate::Result;
 use crate::evaluate::{Division, Evaluator, Row, Rows, Scope};
-use crate::event::name::is_iommu_event;
 use crate::replay::Replay;
 use crate::sample::{Header, Plan, Samples, Target};
 use crate::select::Selection;
@@ -21,12 +19,9 @@ pub struct Run {
     pub(super) findings: Findings,
     /// Whose activity it counted, in words.
     pub(super) subject: Option<String>,
-    activity: Activity,
+    pub(super) counts: Counts,
     warnings: Vec<String>,
 }
-
-/// For each scope, the count of its most frequent event: among an IOMMU's, and among the others.
-type Activity = HashMap<(Scope, bool), f64>;
 
 /// One metric in one scope of a run.
 pub(super) struct Measurement<'a> {
@@ -34,9 +29,7 @@ pub(super) struct Measurement<'a> {
     pub intervals: Intervals,
     pub interval_count: u64,
     pub seconds: Option<f64>,
-    /// How busy its PMUs were: how often a second their most frequent event came.
-    pub activity: Option<f64>,
-    /// Whether they counted nothing.
+    /// Whether its PMUs counted nothing.
     pub silent: bool,
 }
 
@@ -59,11 +52,11 @@ impl Run {
             recorded.add(sample);
         }
         let findings = survey.finish(|_| {});
-        let (recorded, mut activity) = (recorded.rows(), Activity::new());
+        let (recorded, mut counts) = (recorded.rows(), Counts::default());
         let asked = Rows { metrics: selection.metrics(), scopes: &findings.scopes, ..recorded };
-        [recorded, asked].iter().for_each(|rows| note_activity(rows, &mut activity));
+        [recorded, asked].iter().for_each(|rows| counts.add(rows));
         let (name, warnings) = (replay.name().to_owned(), replay.take_warnings());
-        Ok(Self { name, header, selection, findings, subject, activity, warnings })
+        Ok(Self { name, header, selection, findings, subject, counts, warnings })
     }
 
     /// What is wrong with the file.
@@ -85,26 +78,13 @@ impl Run {
     pub(super) fn measurement(&self, metric: &str, scope: &Scope) -> Option<Measurement<'_>> {
         let position = self.position(metric)?;
         let row = self.findings.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
-        let events = self.selection.metrics()[position].formula.events();
-        let counts = events.filter_map(|e| self.activity.get(&(scope.clone(), is_iommu_event(e))));
-        let count = counts.copied().reduce(f64::min);
         Some(Measurement {
             row,
             intervals: self.findings.intervals(scope, position),
             interval_count: self.findings.interval_count,
             seconds: self.findings.seconds(),
-            activity: count.zip(self.findings.seconds()).map(|(count, seconds)| count / seconds),
-            silent: count == Some(0.0),
+            silent: self.counts.are_silent(&self.selection.metrics()[position], scope),
         })
-    }
-}
-
-fn note_activity(rows: &Rows<'_>, activity: &mut Activity) {
-    for (scope, of_iommu) in rows.scopes.iter().flat_map(|scope| [(scope, true), (scope, false)]) {
-        if let Some(count) = scope.activity(rows.metrics, |e| is_iommu_event(e) == of_iommu) {
-            let most = activity.entry((scope.scope.clone(), of_iommu)).or_default();
-            *most = most.max(count);
-        }
     }
 }
 

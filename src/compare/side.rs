@@ -31,8 +31,8 @@ pub(super) struct Side {
     pub idle: bool,
     /// Whether any run passes the metric's threshold.
     pub high: bool,
-    /// [`Measurement::activity`] of the least busy run.
-    pub activity: Option<f64>,
+    /// Whether any run leaves out the kernel's share.
+    pub user_only: bool,
 }
 
 impl Side {
@@ -56,7 +56,9 @@ impl Side {
         let mut moments = Moments::default();
         let value = match measured.len() == runs.len() {
             true => (measured.iter())
-                .try_for_each(|run| restate(run.row.value?, run).map(|value| moments.add(value)))
+                .try_for_each(|run| {
+                    restate(run.row.value?, run).map(|value| moments.add(value, 1.0))
+                })
                 .and_then(|()| moments.mean().ok_or(Missing::Undefined)),
             false => Err(Missing::NotRecorded),
         };
@@ -76,7 +78,7 @@ impl Side {
             coverage: measured.iter().map(|run| run.row.coverage).fold(1.0, f64::min),
             idle: value.is_ok() && measured.iter().any(|run| run.row.idle || run.silent),
             high: value.is_ok() && measured.iter().any(|run| run.row.high == Some(true)),
-            activity: measured.iter().filter_map(|run| run.activity).reduce(f64::min),
+            user_only: measured.iter().any(|run| run.row.user_only),
         }
     }
 

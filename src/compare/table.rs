@@ -108,7 +108,8 @@ fn verdict(change: &Change) -> String {
             }
         }
         Verdict::Idle => format!("{} idle", which(change.sides.map(|side| side.idle))),
-        Verdict::NearlyIdle => format!("{} nearly idle", which(change.nearly_idle())),
+        Verdict::NearlyIdle => format!("{} nearly idle", which(change.load.nearly_idle)),
+        Verdict::LessBusy => format!("{} less busy", which(change.load.less_busy)),
         Verdict::Same => "same".to_owned(),
         Verdict::NoSpread => "spread unknown".to_owned(),
         Verdict::WithinSpread => "within the spread".to_owned(),
@@ -148,6 +149,14 @@ fn footnotes(comparison: &Comparison) -> Vec<&'static str> {
         ),
         (judged(&[Verdict::NoSpread]), "A spread takes two runs, or two intervals, on each side."),
         (judged(&[Verdict::NearlyIdle]), "nearly idle: under 1 % as busy as the other side."),
+        (
+            judged(&[Verdict::LessBusy]),
+            "less busy: it looks better, but has under half the traffic, or a part of it is idle.",
+        ),
+        (
+            comparison.runs.iter().any(|runs| runs.len() == 2),
+            "Two runs tell little of a spread: about one unchanged row in ten exceeds it.",
+        ),
         (any(&|change| change.sides.iter().any(Side::is_estimate)), "~ marks an estimate."),
     ];
     footnotes.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()

@@ -2,9 +2,8 @@
 
 use std::str::FromStr;
 
-use metrics_dsl::{BinaryOp, Input, MetricDef, Node};
+use metrics_dsl::{Growth, MetricDef, Unit};
 
-use super::steps::fold;
 use crate::Error;
 
 /// The units of work, such as packets, that each side did in a second. It is parsed from `A,B`.
@@ -35,43 +34,27 @@ pub(super) enum Kind {
     Rate,
     /// It grows with that, and with the length of the run.
     Total,
-    /// It grows with neither, as a ratio of counts.
+    /// It grows with neither.
+    Ratio,
+    /// It follows some other law, so it is neither restated nor judged.
     Other,
 }
 
 impl Kind {
     pub fn of(metric: &MetricDef) -> Self {
-        // The power of the run's length to which each step is proportional.
-        let powers = fold(&metric.formula, |node, at: &dyn Fn(u32) -> i32| match node {
-            Node::Number(_) => 0,
-            Node::Input(input) => {
-                let input = metric.formula.inputs().get(input as usize);
-                matches!(input, Some(Input::Event(_) | Input::IntervalSec)).into()
-            }
-            Node::Neg(operand) => at(operand),
-            Node::Binary(op, a, b) => match op {
-                BinaryOp::Mul => at(a).saturating_add(at(b)),
-                BinaryOp::Div | BinaryOp::DRatio => at(a).saturating_sub(at(b)),
-                BinaryOp::Add | BinaryOp::Sub | BinaryOp::Min | BinaryOp::Max => at(a).max(at(b)),
-                _ => 0,
-            },
-            Node::If { then, otherwise, .. } => at(then).max(at(otherwise)),
-        });
-        match powers.last() {
-            Some(1) => Self::Total,
-            _ if each_second(&metric.unit.label).is_some() => Self::Rate,
+        match metric.formula.growth() {
+            Some(Growth::RATE) => Self::Rate,
+            Some(Growth::TOTAL) => Self::Total,
+            Some(Growth::RATIO) => Self::Ratio,
             _ => Self::Other,
         }
     }
-}
 
-/// `misses` for `misses/s`.
-fn each_second(unit: &str) -> Option<&str> {
-    let suffixes = ["/s", "/sec", "/second", "per_sec", "per_second"];
-    suffixes.iter().find_map(|suffix| Some(unit.strip_suffix(suffix)?.trim_end_matches('_')))
-}
-
-/// `misses/work` for `misses/s` and for `misses`.
-pub(super) fn unit_per_work(unit: &str) -> String {
-    format!("{}/work", each_second(unit).unwrap_or(unit))
+    /// The unit of its value for each unit of work: `misses/work` for `misses/s` and for `misses`.
+    pub fn unit_per_work(self, unit: &Unit) -> String {
+        match unit.each_second() {
+            None if self == Self::Rate => format!("{} per work/s", unit.label),
+            quantity => format!("{}/work", quantity.unwrap_or(&unit.label)),
+        }
+    }
 }

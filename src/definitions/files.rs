@@ -23,7 +23,7 @@ pub struct Found {
 /// JSON files that lie in one folder.
 pub struct Folder {
     path: PathBuf,
-    files: Vec<PathBuf>,
+    pub files: Vec<PathBuf>,
 }
 
 /// The definition files at and below `paths`, each once.

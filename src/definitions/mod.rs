@@ -25,6 +25,7 @@ pub fn builtin() -> &'static Catalogue {
 
 /// The built-in catalogue with the definitions of these `.metrics` files, perf JSON files and
 /// folders. A loaded metric replaces a built-in one of its name, and stays in that one's groups.
+/// An entry of perf's JSON that has an error is left out with a warning.
 ///
 /// # Errors
 /// As [`compile`].
@@ -32,7 +33,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Cow<'static, Catalogue>> {
     if paths.is_empty() {
         return Ok(Cow::Borrowed(builtin()));
     }
-    let mut loaded = compile(paths)?;
+    let mut loaded = compile_with(Compiler::with_base(builtin()).skip_broken_json(), paths)?;
     let mut by_name: HashMap<String, Vec<MetricDef>> = HashMap::new();
     let mut new = Vec::new();
     for metric in loaded.metrics.into_owned() {
@@ -88,17 +89,29 @@ pub fn load(paths: &[PathBuf]) -> Result<Cow<'static, Catalogue>> {
 }
 
 /// The definitions of these files and folders alone, with the built-in events still declared.
-/// Diagnostics go to stderr. An entry of perf's JSON that has an error is left out with a warning.
+/// Diagnostics go to stderr.
 ///
 /// # Errors
 /// If a file cannot be read or has errors.
 pub fn compile(paths: &[PathBuf]) -> Result<Catalogue> {
+    compile_with(Compiler::with_base(builtin()), paths)
+}
+
+fn compile_with(compiler: Compiler, paths: &[PathBuf]) -> Result<Catalogue> {
     let Found { texts, folders } = files::find(paths)?;
-    let compiler = Compiler::with_base(builtin()).skip_broken_json();
     let Compiled { catalogue, diagnostics } = compile_together(compiler, &texts, &folders)?;
     // With no stderr, there is nobody to tell.
     let _ = show(&diagnostics, &mut io::stderr().lock(), io::stderr().is_terminal());
     catalogue.ok_or_else(|| Error::new(format!("the definitions have {}", tally(&diagnostics))))
+}
+
+/// The files that [`load`] reads for `paths`.
+///
+/// # Errors
+/// If a path cannot be read.
+pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let Found { texts, folders } = files::find(paths)?;
+    Ok(texts.into_iter().chain(folders.into_iter().flat_map(|folder| folder.files)).collect())
 }
 
 /// Every error and warning in these files and folders. Each folder of perf's JSON is one CPU

@@ -1,6 +1,6 @@
 //! Which tallies are summed into each row.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use metrics_dsl::Missing;
 
@@ -8,10 +8,29 @@ use super::ledger::{Account, Ledger};
 use super::{Division, Scope};
 use crate::event::name::is_iommu_event;
 use crate::host::Host;
-use crate::sample::Target;
+use crate::sample::{Source, Target};
 
 /// The tallies that make one event's count in one scope, or why there is no such count.
-pub(super) type Terms = Result<Vec<(usize, Target)>, Missing>;
+pub(super) type Terms = Result<Sum, Missing>;
+
+#[derive(Debug)]
+pub(super) struct Sum {
+    pub tallies: Vec<(usize, Target)>,
+    /// See [`Count::instances`](super::Count::instances).
+    pub instances: Option<usize>,
+}
+
+impl Sum {
+    fn of(terms: &[(usize, &Source)]) -> Self {
+        let pmu = |(_, source): &(_, &'_ Source)| match source.target {
+            Target::Merged(_) => None,
+            _ => Some(source.pmu.clone()),
+        };
+        let pmus: Option<HashSet<String>> = terms.iter().map(pmu).collect();
+        let tallies = terms.iter().map(|(tally, source)| (*tally, source.target)).collect();
+        Self { tallies, instances: pmus.map(|pmus| pmus.len()) }
+    }
+}
 
 /// One scope's rows: for each metric that has one, the terms of each of its events.
 #[derive(Debug)]
@@ -30,11 +49,11 @@ pub(super) fn lay_out(
     let numbers: HashMap<&Scope, usize> = scopes.iter().zip(0..).collect();
     let mut iommus = ledger.sources.iter().filter(|source| source.is_iommu());
     let only_devices = iommus.all(|source| source.device.is_some());
-    let places: Vec<Place> = (ledger.sources.iter())
+    let places: Vec<Place<'_>> = (ledger.sources.iter())
         .map(|source| Place {
             scope: division.scope_of(source).and_then(|scope| numbers.get(&scope).copied()),
             in_all: division.sums(source, only_devices),
-            target: source.target,
+            source,
         })
         .collect();
 
@@ -69,20 +88,20 @@ pub(super) fn lay_out(
 }
 
 /// Where a source's counts go.
-struct Place {
+struct Place<'a> {
     scope: Option<usize>,
     in_all: bool,
-    target: Target,
+    source: &'a Source,
 }
 
 /// The terms of one event in each scope.
-fn spread(account: &Account, event: &str, places: &[Place], scopes: &[Scope]) -> Vec<Terms> {
+fn spread(account: &Account, event: &str, places: &[Place<'_>], scopes: &[Scope]) -> Vec<Terms> {
     let mut terms = vec![Vec::new(); scopes.len()];
     let all = scopes.len() - 1;
     for (source, tally) in &account.tallies {
         let place = &places[*source];
         for scope in place.scope.into_iter().chain(place.in_all.then_some(all)) {
-            terms[scope].push((*tally, place.target));
+            terms[scope].push((*tally, place.source));
         }
     }
     let unplaced = scopes.iter().zip(&terms).any(|(s, terms)| s.is_unknown() && !terms.is_empty());
@@ -97,7 +116,7 @@ fn spread(account: &Account, event: &str, places: &[Place], scopes: &[Scope]) ->
             // What has no known place may be here, so this sum may lack a part.
             (Scope::Socket(_) | Scope::Node(_), _) if unplaced => Err(Missing::UnknownLocation),
             _ if terms.is_empty() => Err(Missing::NoPmu),
-            _ => Ok(terms),
+            _ => Ok(Sum::of(&terms)),
         }
     };
     scopes.iter().zip(terms).map(decide).collect()

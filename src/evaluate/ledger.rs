@@ -7,7 +7,7 @@ use std::sync::Arc;
 use metrics_dsl::Missing;
 
 use super::tally::{Kind, Tally};
-use crate::event::name::{key, pmu_family};
+use crate::event::name::{key, names_instance, pmu_family};
 use crate::sample::{Plan, Sample, Source};
 
 /// A group of the plan, and a place among its events.
@@ -81,16 +81,22 @@ impl Ledger {
         let better = |a: usize, b: usize| coverage(b).total_cmp(&coverage(a));
         for feed in &self.feeds {
             let whole = feed.whole_groups.iter().copied().min_by(|a, b| better(*a, *b));
+            let choose = |supply: &Supply| match supply {
+                Supply::None(reason) => Err(*reason),
+                Supply::Slots(slots) => {
+                    let allowed = slots.iter().filter(|slot| whole.is_none_or(|g| g == slot.0));
+                    allowed.min_by(|a, b| better(a.0, b.0)).copied().ok_or(Missing::NotRecorded)
+                }
+            };
+            // Else a total would take a ratio's inputs from different intervals.
+            let mut chosen = feed.inputs.iter().filter_map(|(_, supply)| choose(supply).ok());
+            let spoilt = chosen.any(|(group, slot)| kinds[group].is_invalid(reading(group), slot));
             for (tally, supply) in &feed.inputs {
                 let tally = &mut self.tallies[*tally];
-                match supply {
-                    Supply::None(reason) => tally.miss(*reason, None, wall_ns),
-                    Supply::Slots(slots) => {
-                        let allowed = slots.iter().filter(|slot| whole.is_none_or(|g| g == slot.0));
-                        if let Some(&(group, slot)) = allowed.min_by(|a, b| better(a.0, b.0)) {
-                            tally.add(kinds[group], reading(group), slot, wall_ns);
-                        }
-                    }
+                match choose(supply) {
+                    Err(reason) => tally.miss(reason, None, wall_ns),
+                    Ok(_) if spoilt => tally.miss(Missing::Invalid, None, wall_ns),
+                    Ok((group, slot)) => tally.add(kinds[group], reading(group), slot, wall_ns),
                 }
             }
         }
@@ -174,7 +180,7 @@ impl Ledger {
             let source = &self.sources[source];
             (pmu_family(&source.pmu), discriminant(&source.target))
         };
-        for by_source in supplies.values_mut() {
+        for (_, by_source) in supplies.iter_mut().filter(|(event, _)| !names_instance(event)) {
             let counting: std::collections::HashSet<_> =
                 by_source.keys().copied().map(peer_group).collect();
             for source in present.iter().filter(|source| counting.contains(&peer_group(**source))) {

@@ -16,7 +16,7 @@ pub use scope::{Division, Scope};
 use crate::host::Host;
 use crate::sample::{Sample, Target};
 use crate::select::Selection;
-use layout::{ScopeLayout, Terms};
+use layout::{ScopeLayout, Sum, Terms};
 use ledger::Ledger;
 
 /// Evaluates metrics over the samples that it has been given since it was last cleared.
@@ -176,9 +176,9 @@ fn sum_counts(row: &mut Row, terms: &[Terms], ledger: &Ledger, wall_ns: u64) {
     row.user_only = false;
     row.counts.clear();
     for terms in terms {
-        let mut sum = |terms: &[(usize, Target)]| {
+        let mut sum = |Sum { tallies, instances }: &Sum| {
             let (mut value, mut running_ns, mut coverage) = (0.0, 0.0, 1f64);
-            for &(tally, target) in terms {
+            for &(tally, target) in tallies {
                 let tally = &ledger.tallies[tally];
                 let total = tally.total(target, wall_ns)?;
                 value += total.count;
@@ -190,10 +190,13 @@ fn sum_counts(row: &mut Row, terms: &[Terms], ledger: &Ledger, wall_ns: u64) {
                     counters += 1.0;
                 }
             }
-            Ok(Count { value: Ok(value), sources: terms.len(), running_ns, coverage })
+            let (sources, instances) = (tallies.len(), *instances);
+            Ok(Count { value: Ok(value), sources, instances, running_ns, coverage })
         };
         let count = match terms {
-            Ok(terms) => sum(terms).unwrap_or_else(|reason| Count::missing(reason, terms.len())),
+            Ok(terms) => {
+                sum(terms).unwrap_or_else(|reason| Count::missing(reason, terms.tallies.len()))
+            }
             Err(reason) => Count::missing(*reason, 0),
         };
         row.counts.push(count);
@@ -216,9 +219,10 @@ fn run_formula(row: &mut Row, metric: &MetricDef, events: &[String], scratch: &m
             Number::new(match &formula.inputs()[input] {
                 Input::Event(name) => count(name)?.value?,
                 Input::IntervalSec => row.seconds?,
-                Input::SourceCount(name) | Input::AggrNr(name) => {
+                input @ (Input::SourceCount(name) | Input::AggrNr(name)) => {
                     let count = count(name)?;
-                    count.value.map(|_| count.sources as f64)?
+                    let instances = count.value.and(count.instances.ok_or(Missing::NotRecorded))?;
+                    (if let Input::AggrNr(_) = input { count.sources } else { instances }) as f64
                 }
                 _ => return Err(Missing::Unsupported),
             })

@@ -65,6 +65,8 @@ pub struct Count {
     pub value: Result<f64, Missing>,
     /// How many sources it is the sum of.
     pub sources: usize,
+    /// How many PMU instances those are on. Not known of what perf has added up.
+    pub instances: Option<usize>,
     /// The sum of the times for which they counted.
     pub running_ns: f64,
     /// The share of the time in which the least-counted of them ran.
@@ -153,6 +155,6 @@ impl fmt::Display for Note<'_> {
 
 impl Count {
     pub(super) fn missing(reason: Missing, sources: usize) -> Self {
-        Self { value: Err(reason), sources, running_ns: 0.0, coverage: 0.0 }
+        Self { value: Err(reason), sources, instances: None, running_ns: 0.0, coverage: 0.0 }
     }
 }

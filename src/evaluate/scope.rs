@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use crate::host::{Device, Host, Iommu, PciAddress};
-use crate::sample::{Plan, Source, Target};
+use crate::sample::{Group, Plan, Source, Target};
 use crate::{Error, Result};
 
 /// How a host is divided into scopes. Each division also gives `all`.
@@ -95,9 +95,12 @@ impl Division {
         if plan.has_only_devices() { Self::Devices(plan.devices()) } else { Self::Socket }
     }
 
-    /// The finest of socket and device that says what a run with this plan was made for.
+    /// The division that says what a run with this plan was made for.
     pub fn natural(plan: &Plan) -> Self {
+        // perf's output names CPUs and instances, and does not say where they are.
+        let is_instance = |it: &Group| it.scaled && !matches!(it.source.target, Target::Merged(_));
         match plan.devices() {
+            _ if plan.groups.iter().any(is_instance) => Self::Instance,
             devices if devices.is_empty() || plan.has_only_devices() => Self::widest(plan),
             _ => Self::EachDevice,
         }

@@ -39,6 +39,11 @@ impl Kind {
         }
     }
 
+    /// Whether a reading has a count that cannot be true.
+    pub fn is_invalid(self, reading: Option<&Reading>, slot: usize) -> bool {
+        self.scaled_count(reading, slot) == Err(Missing::Invalid)
+    }
+
     fn scaled_count(self, reading: Option<&Reading>, slot: usize) -> Result<f64, Missing> {
         let coverage = self.coverage(reading)?;
         let reading = reading.ok_or(Missing::Invalid)?;
@@ -59,6 +64,8 @@ pub(super) struct Tally {
     measured_ns: f64,
     unmeasured_ns: f64,
     running_ns: f64,
+    /// The wall time of the intervals in which perf's counter was never enabled.
+    dormant_ns: f64,
     /// The wall time of the intervals in which the source was in the plan.
     present_ns: u64,
     measured: bool,
@@ -86,6 +93,12 @@ impl Tally {
                 self.measured = true;
                 self.user_only |= kind.user_only;
             }
+            // Its task slept, or perf was told to pause. That is no count of the interval, and
+            // adds nothing to a total, as in perf's own.
+            (_, Some(Reading { enabled_ns: 0, running_ns: 0, .. })) if kind.scaled => {
+                self.dormant_ns += wall_ns as f64;
+                self.present_ns = self.present_ns.saturating_add(wall_ns);
+            }
             (count, _) => {
                 let enabled_ns = reading.map(|reading| reading.enabled_ns).filter(|ns| *ns > 0);
                 self.miss(count.err().unwrap_or(Missing::Invalid), enabled_ns, wall_ns);
@@ -107,6 +120,8 @@ impl Tally {
         if !self.measured || (measured_ns == 0.0 && unmeasured_ns > 0.0) {
             return Err(self.missing.unwrap_or(Missing::NeverScheduled));
         }
+        measured_ns += self.dormant_ns;
+        running_ns += self.dormant_ns;
         if unmeasured_ns > 0.0 {
             count *= (measured_ns + unmeasured_ns) / measured_ns;
         }

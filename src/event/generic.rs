@@ -1,5 +1,6 @@
 //! The events that the kernel's ABI names: software, hardware and cache events.
 
+use super::name::{EventName, Form};
 use crate::sys::perf::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE};
 
 /// Type, config and spellings; the first spelling is the canonical one.
@@ -39,6 +40,11 @@ pub(super) fn canonical(name: &str) -> Option<&'static str> {
     named(name)?.2.first().copied()
 }
 
+/// Whether the kernel's ABI names the event, so that it needs no declaration.
+pub fn is_generic(name: &str) -> bool {
+    encoding(name).is_some()
+}
+
 /// The event's type and config.
 pub(super) fn encoding(name: &str) -> Option<(u32, u64)> {
     if let Some(&(kind, config, _)) = named(name) {
@@ -57,4 +63,15 @@ pub(super) fn encoding(name: &str) -> Option<(u32, u64)> {
 /// Whether a software event only ever happens in the kernel, so that user space alone counts 0.
 pub(super) fn is_kernel_only(software_config: u64) -> bool {
     matches!(software_config, 3 | 4 | 11)
+}
+
+/// The same of any event, by its name alone.
+pub(crate) fn happens_only_in_kernel(event: &str) -> bool {
+    match EventName::parse(event).form {
+        Form::Tracepoint { .. } => true,
+        Form::Bare(name) => named(name).is_some_and(|(kind, config, _)| {
+            *kind == PERF_TYPE_SOFTWARE && is_kernel_only(*config)
+        }),
+        Form::Terms { .. } => false,
+    }
 }

@@ -1,7 +1,7 @@
 //! Events: their names, and how this host's kernel wants them encoded.
 
 mod format;
-mod generic;
+pub(crate) mod generic;
 pub(crate) mod name;
 mod pmu;
 mod refusal;
@@ -9,6 +9,7 @@ mod resolve;
 mod tracefs;
 
 pub(crate) use format::Config;
+pub use generic::is_generic;
 pub(crate) use pmu::{Instance, Reach};
 pub(crate) use refusal::paranoid_level;
 pub use refusal::{Access, Refusal};

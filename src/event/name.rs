@@ -75,6 +75,11 @@ pub(crate) fn pmu_family(instance: &str) -> &str {
     }
 }
 
+/// Whether it names one instance of its PMU, as `amd_iommu_3/tlb_inv/` does.
+pub(crate) fn names_instance(name: &str) -> bool {
+    matches!(EventName::parse(name).form, Form::Terms { pmu, .. } if pmu_family(pmu) != pmu)
+}
+
 /// Whether the IOMMUs count the event.
 pub(crate) fn is_iommu_event(name: &str) -> bool {
     matches!(EventName::parse(name).form, Form::Terms { pmu, .. }

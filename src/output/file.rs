@@ -1,30 +1,22 @@
 //! Output files that a run which fails to start leaves as they were.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::{Context, Error, Result};
 
-/// A file that is known to be writable, and has not been changed yet.
+/// A file that is known to be writable, and is emptied only by the first write.
 ///
-/// If it is dropped before [`commit`](Self::commit), a file that it created is removed again.
+/// If it is dropped before that, a file that it created is removed again.
 #[derive(Debug)]
 pub struct OutputFile {
     file: File,
     append: bool,
-    path: PathBuf,
-    leftover: Leftover,
-}
-
-#[derive(Debug)]
-struct Leftover(Option<PathBuf>);
-
-impl Drop for Leftover {
-    fn drop(&mut self) {
-        let _ = self.0.as_ref().map(fs::remove_file);
-    }
+    is_written: bool,
+    created: Option<PathBuf>,
 }
 
 impl OutputFile {
@@ -38,28 +30,40 @@ impl OutputFile {
             }
             file => (file, true),
         };
-        let file = file.context(|| cannot_write(path))?;
-        let leftover = Leftover(created.then(|| path.to_owned()));
-        Ok(Self { file, append, path: path.to_owned(), leftover })
+        let file = file.context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { file, append, is_written: false, created: created.then(|| path.to_owned()) })
     }
 
     /// Whether what is written will follow earlier content.
     pub fn appends(&self) -> bool {
         self.append && self.file.metadata().is_ok_and(|metadata| metadata.len() > 0)
     }
+}
 
-    /// Empties the file, unless it is appended to, and gives it up for writing.
-    pub fn commit(mut self) -> Result<File> {
-        self.leftover.0 = None;
-        if !self.append && self.file.metadata().is_ok_and(|metadata| metadata.is_file()) {
-            self.file.set_len(0).context(|| cannot_write(&self.path))?;
+impl Write for OutputFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_written && !self.append && self.file.metadata()?.is_file() {
+            self.file.set_len(0)?;
         }
-        Ok(self.file)
+        self.is_written = true;
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }
 
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
+impl AsFd for OutputFile {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+}
+
+impl Drop for OutputFile {
+    fn drop(&mut self) {
+        let _ = self.created.as_ref().filter(|_| !self.is_written).map(fs::remove_file);
+    }
 }
 
 /// Fails if `output` is one of `others` under any name, since writing would destroy that.

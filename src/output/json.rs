@@ -7,7 +7,7 @@ use metrics_dsl::Missing;
 use serde::Serialize;
 
 use super::Printer;
-use crate::evaluate::Rows;
+use crate::evaluate::{Row, Rows};
 
 pub(super) struct Json;
 
@@ -18,18 +18,45 @@ struct Line<'a> {
     metric: &'a str,
     value: Option<f64>,
     unit: &'a str,
+    #[serde(flatten)]
+    marks: Marks,
+}
+
+/// What stands beside a value in JSON. Each member is left out where it does not apply.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Marks {
+    /// See [`Row::coverage`].
     #[serde(skip_serializing_if = "Option::is_none")]
-    coverage: Option<f64>,
+    pub coverage: Option<f64>,
+    /// Why there is no value.
     #[serde(skip_serializing_if = "Option::is_none")]
-    missing: Option<Missing>,
+    pub missing: Option<Missing>,
+    /// See [`Row::is_estimate`].
     #[serde(skip_serializing_if = "Not::not")]
-    estimate: bool,
+    pub estimate: bool,
+    /// See [`Row::idle`].
     #[serde(skip_serializing_if = "Not::not")]
-    idle: bool,
+    pub idle: bool,
+    /// See [`Row::high`].
     #[serde(skip_serializing_if = "Not::not")]
-    high: bool,
+    pub high: bool,
+    /// See [`Row::user_only`].
     #[serde(skip_serializing_if = "Not::not")]
-    user_only: bool,
+    pub user_only: bool,
+}
+
+impl From<&Row> for Marks {
+    fn from(row: &Row) -> Self {
+        Self {
+            coverage: row.value.is_ok().then_some(row.coverage),
+            missing: row.value.err(),
+            estimate: row.is_estimate(),
+            idle: row.idle,
+            high: row.high == Some(true),
+            user_only: row.user_only,
+        }
+    }
 }
 
 impl Printer for Json {
@@ -41,12 +68,7 @@ impl Printer for Json {
                 metric: &metric.name,
                 value: row.value.ok(),
                 unit: &metric.unit.label,
-                coverage: row.value.is_ok().then_some(row.coverage),
-                missing: row.value.err(),
-                estimate: row.is_estimate(),
-                idle: row.idle,
-                high: row.high == Some(true),
-                user_only: row.user_only,
+                marks: row.into(),
             };
             serde_json::to_writer(&mut *out, &line)?;
             out.push(b'\n');

@@ -10,6 +10,7 @@ mod perf;
 mod table;
 
 pub use file::{OutputFile, refuse_same_file};
+pub use json::Marks;
 pub use notes::{Notes, plan_notes};
 pub use perf::{PerfLayout, PerfSyntax};
 

@@ -89,7 +89,7 @@ impl Notes {
         let says_so = matches!(format, Format::Perf(layout) if !layout.metric_only);
         let estimates = self.least_coverage.filter(|_| !says_so).map(|coverage| {
             format!(
-                "some values are estimates, from counters that ran for as little as {} % of the \
+                "some values are estimates, from readings that cover as little as {} % of the \
                  time; fewer metrics or devices at once, on a PMU that nobody else uses, are exact",
                 crate::text::Significant((100.0 * coverage).min(99.99))
             )
@@ -97,11 +97,11 @@ impl Notes {
         let reasons = [
             (
                 self.starved,
-                "never-scheduled: the counters were taken, or the interval was too short for every group to get a turn",
+                "never-scheduled: the counters were taken or not enabled, or the interval was too short for every group to get a turn",
             ),
             (
                 self.invalid,
-                "invalid: a reading could not be true, or a CPU went offline or came online",
+                "invalid: a reading was lost or could not be true, or a CPU went offline or came online",
             ),
             (self.unrecorded, "not-recorded: the file does not hold all that they need"),
         ];

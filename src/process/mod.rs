@@ -5,10 +5,14 @@ use std::sync::LazyLock;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 mod command;
+mod impatient;
+mod privileged;
 mod signals;
 mod watched;
 
 pub use command::{Child, ChildOutput};
+pub use impatient::Impatient;
+pub use privileged::refuse_privileged;
 pub use signals::Signals;
 pub use watched::Watched;
 

@@ -10,6 +10,7 @@ use std::time::Instant;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
+use super::Impatient;
 use crate::{Context, Result, sys};
 
 /// Catches SIGINT, SIGTERM and SIGHUP from now until the process ends, and wakes on SIGCHLD too.
@@ -47,6 +48,11 @@ impl Signals {
     /// The last signal that asked this process to end.
     pub fn caught(&self) -> Option<i32> {
         Some(self.caught.load(Ordering::SeqCst) as i32).filter(|signal| *signal != 0)
+    }
+
+    /// Wraps an output, so that a reader who has stopped reading does not outlast a signal.
+    pub fn impatient<W: AsFd>(&self, out: W) -> Impatient<W> {
+        Impatient::new(out, &self.caught)
     }
 
     /// Sleeps until `deadline`, a signal, or input on `other`. Tells whether it was woken early.

@@ -46,7 +46,10 @@ impl Reader {
     /// Reads the header, which is the current line.
     pub fn new(lines: Lines) -> Result<(Self, Header)> {
         let Version { format, version } = parse(&lines)?;
-        if format != FORMAT || !(1..=VERSION).contains(&version) {
+        if format != FORMAT || version == 0 {
+            return Err(lines.error("the recording is damaged: it names no known format"));
+        }
+        if version > VERSION {
             let cause =
                 format!("it is format version {version}, and this build reads up to {VERSION}");
             return Err(lines.error(cause).with_help("replay it with a newer metric-eval"));

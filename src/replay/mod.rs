@@ -181,6 +181,12 @@ impl Replay {
         Ok(selection)
     }
 
+    /// The metrics that the run was made for, and that `selection` does not hold.
+    pub fn lacking_metrics(&self, selection: &Selection) -> Vec<&str> {
+        let lacks = |name: &&String| selection.metrics().iter().all(|it| it.name != **name);
+        self.header.metrics.iter().filter(lacks).map(String::as_str).collect()
+    }
+
     /// Refuses a division that is finer than the recording.
     pub fn check(&self, division: &Division) -> Result<()> {
         // perf books every IOMMU to CPU 0's socket. That leaves `all`, and a warning has said so.

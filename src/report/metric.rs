@@ -76,7 +76,8 @@ impl Section<'_> {
     }
 }
 
-pub(super) const AFTER_OVERALL: &str = r#"<th class="number">min<th class="number">max<th>note"#;
+pub(super) const AFTER_OVERALL: &str =
+    r#"<th class="number">interval min<th class="number">interval max<th>note"#;
 
 /// One metric in one scope. It is shown as its overall value and the cells of [`AFTER_OVERALL`].
 pub(super) struct Entry<'a> {

@@ -3,7 +3,9 @@
 //! The counting thread gives each sample to an [`Exporter`] and publishes its [`Page`]. The
 //! [`Server`] has a thread of its own, which only hands out the last page.
 
-use metrics_codegen::promql::series::{DEVICE_INFO, HOST_INFO, ZEN};
+use std::collections::BTreeSet;
+
+use metrics_codegen::promql::series::{DEVICE_INFO, EVENT, HOST_INFO, UNAVAILABLE, ZEN};
 use metrics_dsl::Zen;
 
 mod counters;
@@ -16,7 +18,7 @@ pub use http::Server;
 
 use crate::Result;
 use crate::host::{Host, PciAddress, settings};
-use crate::sample::Sample;
+use crate::sample::{Gap, Sample};
 use crate::select::Selection;
 use counters::Counters;
 use exposition::{Exposition, Kind, Labels};
@@ -43,6 +45,9 @@ pub struct Exporter {
     /// The label that tells the rules which formulas fit this host.
     model: Labels,
     info: Exposition,
+    /// The events that the metrics read.
+    events: BTreeSet<String>,
+    unavailable: Vec<Labels>,
     counters: Counters,
     gauges: Gauges,
 }
@@ -68,10 +73,13 @@ impl Exporter {
     ) -> Result<Self> {
         let places = Places::of(host);
         let model = zen.map(|zen| Labels::default().with(ZEN, zen.0)).unwrap_or_default();
+        let events = selection.metrics().iter().flat_map(|metric| metric.formula.events());
         let mut exporter = Self {
             counters: Counters::new(selection, host, devices, places.clone()),
             gauges: Gauges::new(selection, host, devices, places)?,
             info: Exposition::default(),
+            events: events.map(str::to_owned).collect(),
+            unavailable: Vec::new(),
             model,
         };
         exporter.describe(host);
@@ -106,6 +114,12 @@ impl Exporter {
 
     /// Takes the next interval.
     pub fn add(&mut self, sample: &Sample) {
+        let gaps = sample.plan.gaps.iter();
+        let nowhere = gaps.filter(|gap| gap.source.is_none() && self.events.contains(&gap.event));
+        let labels = |gap: &Gap| {
+            Labels::default().with(EVENT, &gap.event).with("reason", gap.refusal.missing)
+        };
+        self.unavailable = nowhere.map(labels).collect();
         self.counters.add(sample);
         self.gauges.add(sample);
     }
@@ -115,6 +129,9 @@ impl Exporter {
         let (mut counting, mut stalled) = (self.info.clone(), self.info.clone());
         self.counters.write(&self.model, &mut counting);
         self.counters.write_stalled(&self.model, &mut stalled);
+        let help = "1 for an event that was asked for, and that this host cannot count.";
+        let unavailable = self.unavailable.iter().map(|labels| (labels.clone(), 1.0));
+        counting.family(UNAVAILABLE, Kind::Gauge, help, unavailable);
         self.gauges.write(&mut counting);
         Page { counting: counting.into(), stalled: stalled.into() }
     }

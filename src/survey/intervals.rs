@@ -2,20 +2,25 @@
 
 use crate::evaluate::Row;
 
-/// The mean and the standard deviation of a stream of values, by Welford's method.
+/// The weighted mean and standard deviation of a stream of values, by West's method.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moments {
     count: u64,
+    weights: f64,
+    squared_weights: f64,
     mean: f64,
     squares: f64,
 }
 
 impl Moments {
-    pub fn add(&mut self, value: f64) {
+    /// `weight` is above 0.
+    pub fn add(&mut self, value: f64, weight: f64) {
         self.count += 1;
+        self.weights += weight;
+        self.squared_weights += weight * weight;
         let step = value - self.mean;
-        self.mean += step / self.count as f64;
-        self.squares += step * (value - self.mean);
+        self.mean += step * (weight / self.weights);
+        self.squares += weight * step * (value - self.mean);
     }
 
     pub fn mean(&self) -> Option<f64> {
@@ -24,7 +29,8 @@ impl Moments {
 
     /// The sample standard deviation, which takes two values.
     pub fn deviation(&self) -> Option<f64> {
-        let variance = (self.count > 1).then(|| self.squares / (self.count - 1) as f64);
+        let freedom = self.weights - self.squared_weights / self.weights;
+        let variance = (self.count > 1).then(|| self.squares / freedom);
         variance.map(f64::sqrt).filter(|deviation| deviation.is_finite())
     }
 }
@@ -48,7 +54,9 @@ pub(crate) struct Extreme {
 }
 
 impl Intervals {
-    pub(super) fn add(&mut self, row: &Row) {
+    /// A ratio weighs as much as its counts, as it does in the whole: two misses in two lookups
+    /// say little of the run.
+    pub(super) fn add(&mut self, row: &Row, is_ratio: bool) {
         let Ok(value) = row.value else { return };
         self.valued += 1;
         if row.idle {
@@ -58,6 +66,7 @@ impl Intervals {
         let here = Extreme { value, is_estimate: row.is_estimate() };
         self.least = self.least.filter(|least| least.value <= value).or(Some(here));
         self.greatest = self.greatest.filter(|greatest| greatest.value >= value).or(Some(here));
-        self.moments.add(value);
+        let counts = row.counts.iter().filter_map(|count| count.value.ok());
+        self.moments.add(value, if is_ratio { counts.sum::<f64>().max(1.0) } else { 1.0 });
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use metrics_dsl::{Growth, MetricDef};
+
 mod intervals;
 
 pub(crate) use intervals::{Intervals, Moments};
@@ -39,6 +41,8 @@ impl Yardstick {
 #[derive(Debug)]
 pub(crate) struct Survey {
     selection: Selection,
+    /// For each metric, whether it is a ratio of counts.
+    ratios: Vec<bool>,
     division: Division,
     whole: Evaluator,
     /// Holds the newest sample until it is known whether that is the last.
@@ -69,11 +73,13 @@ pub(crate) struct Findings {
 impl Survey {
     pub fn new(selection: &Selection, header: &Header, division: Division) -> Self {
         let evaluator = || Evaluator::new(selection, &header.host, division.clone());
+        let is_ratio = |metric: &MetricDef| metric.formula.growth() == Some(Growth::RATIO);
         Self {
             whole: evaluator(),
             newest: evaluator(),
             newest_is_short: false,
             yardstick: Yardstick::new(header),
+            ratios: selection.metrics().iter().map(is_ratio).collect(),
             selection: selection.clone(),
             division,
             plan: None,
@@ -122,7 +128,7 @@ impl Survey {
         for scope in rows.scopes {
             let blank = || vec![Intervals::default(); rows.metrics.len()];
             let metrics = self.findings.intervals.entry(scope.scope.clone()).or_insert_with(blank);
-            scope.rows.iter().for_each(|row| metrics[row.metric].add(row));
+            scope.rows.iter().for_each(|row| metrics[row.metric].add(row, self.ratios[row.metric]));
         }
         self.findings.interval_count += 1;
         each_interval(&rows);

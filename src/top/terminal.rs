@@ -93,6 +93,11 @@ impl Screen {
                 cell.set_fg(Color::Reset).set_bg(Color::Reset);
             }
         });
+        // The terminal has hung up, which ends the view as it does between two draws.
+        if drawn.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EIO)) {
+            self.quit.store(true, Ordering::SeqCst);
+            return Ok(());
+        }
         drawn.map(drop).context(|| "cannot draw on the terminal")
     }
 

@@ -102,6 +102,8 @@ fn no_file_is_destroyed_by_a_run_that_fails_to_start_or_as_its_own_output() {
     let scratch = scratch_with(three_seconds());
     scratch.write("old", "kept");
     scratch.run("--replay in -o old -M iommuptw").assert_refused(1, &["lacks"]);
+    scratch.write("damaged", edited(|lines| lines[3].truncate(30)));
+    scratch.run("--replay damaged -o old").assert_refused(1, &["line 4"]);
     scratch.shell("ln in same; $ME --replay in -o same").assert_refused(2, &["same file"]);
     scratch.shell("$ME --replay - -o in <in").assert_refused(2, &["same file"]);
     assert_eq!((scratch.read("old"), scratch.read("in")), ("kept".into(), three_seconds()));

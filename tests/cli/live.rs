@@ -164,6 +164,44 @@ fn a_closed_pipe_ends_the_run_quietly() {
 }
 
 #[test]
+fn a_signal_ends_a_run_whose_output_nobody_reads() {
+    let Some(scratch) = counting() else { return };
+    let run = scratch.shell(&format!(
+        "mkfifo full; exec 3<>full; dd if=/dev/zero of=full bs=4096 oflag=nonblock 2>/dev/null
+         $ME {RUN} -I 1 --record run sleep 600 >&3 &
+         until grep -qs sample run; do sleep 0.01; done; kill $!; wait $!"
+    ));
+    assert_eq!(run.status, 143, "{run:?}");
+    assert!(scratch.read("run").lines().last().unwrap().starts_with("{\"end\""));
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_command_that_the_kernel_would_not_count_is_refused() {
+    let scratch = counting().unwrap();
+    scratch.shell(
+        "install -o 65534 -m 4755 /bin/true setuid; install -g 65534 -m 2755 /bin/true setgid",
+    );
+    for program in ["setuid", "setgid"] {
+        scratch.run(&format!("{RUN} ./{program}")).assert_refused(1, &[&format!("is {program}")]);
+    }
+    assert!(scratch.run(&format!("{RUN} -a ./setuid")).rows().value("all", "faulted") > 0.0);
+}
+
+#[test]
+fn a_replay_names_the_metrics_that_it_has_no_definition_of() {
+    let Some(scratch) = counting() else { return };
+    scratch.run(&format!("{RUN} -M lpm_mm_page_faults_per_sec --record run true"));
+    scratch.run("--replay run").assert_said(&["also had faulted"]);
+}
+
+#[test]
+fn a_misspelt_subcommand_is_pointed_out() {
+    let Some(scratch) = counting() else { return };
+    scratch.run("doctr").assert_refused(1, &["give `doctor` as the first"]);
+}
+
+#[test]
 fn a_full_disk_ends_the_run_and_leaves_what_can_be_replayed() {
     let Some(scratch) = counting() else { return };
     scratch.run(&format!("{RUN} --record run true"));
@@ -183,6 +221,9 @@ fn a_run_that_fails_to_start_leaves_files_as_they_were() {
     scratch
         .run(&format!("{RUN} --record old -o new no-such-program"))
         .assert_refused(1, &["not found"]);
+    scratch.run(&format!("{RUN} --record old -D 60000 true")).assert_refused(1, &["delay"]);
+    scratch.run(&format!("{RUN} --record /dev/full -o old true")).assert_refused(1, &["/dev/full"]);
+    scratch.run("--metrics-file . -M faulted -o m.json true").assert_refused(2, &["same file"]);
     scratch.run(&format!("{RUN} --record new -o ./new true")).assert_refused(2, &["same file"]);
     scratch.run(&format!("{RUN} --record m.json true")).assert_refused(2, &["same file"]);
     assert_eq!((scratch.read("old"), scratch.read("m.json")), ("kept".into(), METRICS.into()));

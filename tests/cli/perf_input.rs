@@ -140,6 +140,13 @@ fn what_could_be_misread_is_refused_with_its_line() {
         (CSV.replace("750,", "1,750,"), "line 5"),
         (CSV.replace("750,", "done 750,"), "line 5"),
         (CSV.replace("hit/,16000000000,100.00,,", "hit/,160"), "line 5: this count is cut off"),
+        (
+            "CPU0,100,,page-faults,9,100.00,,\nCPU1,900,,page-fa".into(),
+            "line 2: this count is cut off",
+        ),
+        ("CPU0,100,,page-faults,9,100.00,,\nCPU1,9".into(), "line 2: this count is cut off"),
+        (CSV.replace("750,", "###750,"), "line 5: `#` stands before"),
+        (JSON.replacen('{', r#"{"iommu" : "amd_iommu_0", "#, 1), "metric-eval's own output"),
         (CSV.repeat(2), "line 7: a second run"),
         (JSON[..60].to_owned(), "line 1: this count is cut off"),
         ("5,,page-faults,/a,9,100.00,,\n".to_owned(), "cgroup"),
@@ -147,4 +154,65 @@ fn what_could_be_misread_is_refused_with_its_line() {
         replay(text, "").assert_refused(1, &[words]);
     }
     replay(CSV, "--per-iommu").assert_refused(1, &["single IOMMUs"]);
+}
+
+/// 1000 page faults in each second that ends at one of `times`.
+fn steady(times: &[u32]) -> String {
+    times.iter().map(|time| format!("{time}.000000000,1000,,page-faults,9,100.00,,\n")).collect()
+}
+
+fn values(run: &Outcome) -> Vec<Option<f64>> {
+    run.rows().series("all", "m").iter().map(|row| row["value"].as_f64()).collect()
+}
+
+#[test]
+fn a_log_with_lines_removed_gives_no_wrong_rate() {
+    let rate = |times, flags| formula("faults / duration_time", &steady(times), flags);
+    let tail = rate(&[98, 99, 100], "");
+    assert_eq!(values(&tail), [Some(1000.0); 2]);
+    tail.assert_said(&["starts in mid-run"]);
+
+    let gap = rate(&[1, 2, 3, 14, 15], "");
+    assert_eq!(values(&gap), [Some(1000.0), Some(1000.0), Some(1000.0), None, Some(1000.0)]);
+    gap.assert_said(&["gap before 14.000 s"]);
+    assert_eq!(values(&rate(&[1, 2, 3, 14, 15], "-I 0")), [Some(1000.0)]);
+
+    let cut = formula("faults", &(steady(&[1, 2]) + "3.000000000,10"), "");
+    assert_eq!(values(&cut), [Some(1000.0); 2]);
+    cut.assert_said(&["cut off"]);
+}
+
+#[test]
+fn the_sleep_of_a_task_adds_nothing_to_its_total() {
+    let asleep =
+        |time, percent| format!("{time}.000000000,<not counted>,,page-faults,0,{percent},,\n");
+    let output = asleep(1, "100.00") + &steady(&[2]) + &asleep(3, "100.00") + &asleep(4, "100.00");
+    assert_eq!(values(&formula("faults", &output, "")), [None, Some(1000.0), None, None]);
+    assert_eq!(values(&formula("faults", &output, "-I 0")), [Some(1000.0)]);
+    assert_eq!(values(&formula("faults / duration_time", &output, "-I 0")), [Some(250.0)]);
+
+    let starved = formula("faults", &(steady(&[1]) + &asleep(2, "0.00")), "-I 0").rows();
+    assert_eq!(
+        (starved.value("all", "m"), &starved.row("all", "m")["coverage"]),
+        (2000.0, &0.5.into())
+    );
+}
+
+#[test]
+fn an_unprivileged_perf_gives_rates_and_nothing_of_the_kernel() {
+    let output = "50,,page-faults:u,9,100.00,,\n0,,context-switches:u,9,100.00,,\n\
+        500000000,ns,duration_time:u,9,100.00,,\n";
+    assert_eq!(values(&formula("faults / duration_time", output, "")), [Some(100.0)]);
+    assert_eq!(Rows::parse(&formula("cs", output, "").stdout).missing("all", "m"), "no-permission");
+}
+
+#[test]
+fn what_cannot_be_told_from_the_lines_gets_a_warning() {
+    let undated = &CSV[CSV.find("250").unwrap()..];
+    replay(undated.repeat(2), "").assert_said(&["if they are several runs"]);
+    assert!(!replay(undated, "").stderr.contains("warning"));
+
+    let one = replay(undated.replace("amd_iommu/", "amd_iommu_3/"), "-M iommudte");
+    assert_eq!(one.rows().scopes(), ["amd_iommu_3", "all"]);
+    one.assert_said(&["the host may have more"]);
 }

@@ -29,6 +29,9 @@ fn wrong_usage_exits_with_2() {
         ("-x 1", "told apart"),
         ("--from 1", "for --replay"),
         ("--replay in true", "cannot be used with"),
+        ("stat -M mm -a sleep 1", "without the word `stat`"),
+        ("-D -1", "--control"),
+        ("--record -", "takes a file"),
         ("-a -p 1", "drop one"),
     ] {
         scratch().run(arguments).assert_refused(2, &[words]);

@@ -182,3 +182,38 @@ fn a_cpu_that_has_gone_offline_is_no_part_of_later_intervals() {
     assert_eq!(faults, [Some(12.0), Some(3.0)]);
     assert_eq!(formula("faults", recording(), "").value("S0", "m"), 15.0);
 }
+
+#[test]
+fn an_invalid_count_takes_its_interval_from_all_of_a_metrics_inputs() {
+    let recording = Recording::new()
+        .plan([iommu(0, Some(0), &[HIT, MISS])])
+        .sample([ran(1.0, &[3, 1])])
+        .sample([ran(1.0, &[(1 << 48) - 3, 3000])]);
+    let rows = dte(recording, "");
+    assert_eq!((rows.value("all", MISS_RATE), rows.value("all", LOOKUPS)), (25.0, 4.0));
+    assert_eq!(rows.row("all", MISS_RATE)["coverage"], 0.5);
+}
+
+#[test]
+fn an_event_of_one_instance_is_not_expected_of_the_others() {
+    let groups = [iommu(0, Some(0), &[HIT, "amd_iommu_0/mem_dte_mis/"]), iommu(1, Some(0), &[HIT])];
+    let recording = Recording::new().plan(groups).sample([ran(1.0, &[3, 7]), ran(1.0, &[5])]);
+    assert_eq!(formula("amd_iommu_0@mem_dte_mis@", recording, "").value("all", "m"), 7.0);
+}
+
+#[test]
+fn source_count_is_of_pmus_and_aggr_nr_of_readings() {
+    let recording = || {
+        let on = |cpu: u32| software(json!({"cpu": cpu}), Some(cpu), &["page-faults"]);
+        let groups = [on(0), on(1), iommu(0, Some(0), &[HIT]), iommu(1, Some(1), &[HIT])];
+        Recording::new().plan(groups).sample([0; 4].map(|_| ran(1.0, &[5])))
+    };
+    for (text, expected) in [
+        ("source_count(faults)", 1.0),
+        ("aggr_nr(faults)", 2.0),
+        ("source_count(amd_iommu@mem_dte_hit@)", 2.0),
+        ("faults / aggr_nr(faults) * source_count(faults)", 5.0),
+    ] {
+        assert_eq!(formula(text, recording(), "").value("all", "m"), expected, "{text}");
+    }
+}

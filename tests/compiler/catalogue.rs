@@ -61,6 +61,9 @@ fn values_and_json_of_every_metric() {
             perf_json::entry(metric).unwrap()
         )
         .unwrap();
+        if let Some(event) = perf_json::tracepoint(metric) {
+            writeln!(text, "not given to perf, which cannot read {event}").unwrap();
+        }
         let given: Vec<_> =
             inputs.iter().map(|it| format!("{it:#} = {}", busy(it).unwrap().get())).collect();
         writeln!(text, "given {}\n  busy: {}", given.join(", "), value(&busy)).unwrap();

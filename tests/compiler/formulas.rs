@@ -166,6 +166,8 @@ fn both_languages_read_a_formula_alike() {
             INPUTS.iter().fold(formula.to_string(), |text, (perf, ours)| text.replace(perf, ours));
         let file = format!("/// M\n#[zen(2)] #[allow(units)] metric m: \"\" = {text};");
         let compiled = compile_file("m.metrics", file.as_bytes());
+        // perf's own language takes `a ^ 2`.
+        prop_assume!(!rendered(&compiled).contains("not a power"));
         prop_assert_eq!(
             compiled.catalogue.is_some(),
             formula.to_perf().is_ok(),
@@ -184,7 +186,9 @@ fn what_we_emit_raises_no_warning_of_ours() {
         let json =
             serde_json::json!([{"MetricName": "m", "BriefDescription": "M", "MetricExpr": text}]);
         let compiled = compile_file("m.json", json.to_string().as_bytes());
-        assert!(!rendered(&compiled).contains("number_from_no_data"), "{}", rendered(&compiled));
+        for code in ["number_from_no_data", "unsafe_in_perf"] {
+            assert!(!rendered(&compiled).contains(code), "{}", rendered(&compiled));
+        }
         assert!(compiled.catalogue.is_some(), "{}", rendered(&compiled));
     }
 }

@@ -83,3 +83,33 @@ fn refuses_a_folder_that_is_not_perf_and_a_generator_that_cannot_run() {
     folder.run_program("env", &command).failed(1, "cannot run ./no-python");
     assert!(!folder.path(OURS).exists());
 }
+
+#[test]
+fn skips_a_metric_whose_event_perf_would_count_otherwise() {
+    let folder = tree();
+    let events = r#"[{"EventName": "ex_ret_brn", "EventCode": "0xc2"}]"#;
+    folder.write("perf/pmu-events/arch/x86/amdzen2/core.json", events);
+    for (event, said) in [
+        (r#"(event = 0xc2) as "ex_ret_brn""#, "installed"),
+        (r#"(event = 0xc3) as "ex_ret_brn""#, "skipped own on Zen 2: perf has another encoding"),
+        (r#" as "ex_ret_brnn""#, "skipped own on Zen 2: perf lacks the event ex_ret_brnn"),
+    ] {
+        let metric = "/// Own\n#[zen(2)] metric own: \"\" = cpu::branch;";
+        folder
+            .write("own.metrics", format!("pmu cpu {{\n/// E\nevent branch{event};\n}}\n{metric}"));
+        let report = folder.run("install perf --metrics-file own.metrics").succeeded().stdout;
+        assert!(report.starts_with(said), "{report}");
+    }
+}
+
+#[test]
+fn json_with_an_error_replaces_nothing() {
+    let folder = tree();
+    folder.run("install perf").succeeded();
+    let before = state(&folder);
+    let entry =
+        r#"{"MetricName": "m", "BriefDescription": "M", "MetricExpr": "amd_iommu@tlb_in@"}"#;
+    folder.write("bad.json", format!("[{entry}]"));
+    folder.run("install perf --metrics-file bad.json").failed(1, "1 error");
+    assert!(state(&folder) == before);
+}

@@ -200,3 +200,28 @@ fn every_metrics_example_in_the_docs_compiles() {
         compile(example.split("```").next().unwrap());
     }
 }
+
+#[test]
+fn a_rounded_example_may_end_in_0() {
+    let example = "#[example(software::page_faults = 2502 => 25.0)]";
+    compile(&format!("/// A\n{example} metric a: \"\" = software::page_faults / 100;"));
+}
+
+#[test]
+fn perf_gets_only_what_its_build_and_its_parser_take() {
+    let catalogue = compile(
+        r#"/// Newer
+        #[zen(4..)] group newer { use faults; use flushes; }
+        /// See /proc/*/stat
+        metric faults: "" = software::page_faults;
+        /// A tracepoint
+        metric flushes: "" = tlb::tlb_flush;"#,
+    );
+    let files = perf_json::files(&catalogue).unwrap();
+    let entries = |zen: usize| -> serde_json::Value {
+        serde_json::from_str(&files[2 * (zen - 1)].contents).unwrap()
+    };
+    assert_eq!([&entries(3)[0]["MetricGroup"], &entries(4)[0]["MetricGroup"]], ["", "newer"]);
+    assert_eq!(entries(4)[0]["BriefDescription"], "See /proc/ */stat");
+    assert_eq!(entries(4).as_array().unwrap().len(), 1);
+}

@@ -1,12 +1,14 @@
 //! Each kind of alert fires, and stays quiet.
 
+use std::sync::Arc;
+
 use metric_eval::definitions;
 use metric_eval::sample::Source;
 use metrics_dsl::{Formula, MetricDef};
 use serde_json::json;
 
 use crate::exporter::HOSTILE;
-use crate::machine::{MISS, Machine, catalogue_of, metric, sample, steady};
+use crate::machine::{MISS, Machine, catalogue_of, metric, on_cpu, sample, steady};
 use crate::promtool::{RuleTest, rules_of};
 use crate::rules::generate;
 
@@ -70,7 +72,15 @@ fn one_alert_fires_for_a_host_that_stops_counting() {
         move |source: &Source, _: &str| (minute < 5 || source.pmu != "amd_iommu_1").then_some(1)
     };
 
+    // It has come back without its IOMMUs, and still counts something else.
+    let mut lacking = Machine::plain("iommudte,lpm_mm_page_faults_per_sec").exporter();
+    let mut faults = sample(&[on_cpu(0, Some(0), "page-faults")], 0, 1, steady(&[]));
+    let gap = json!({"event": MISS, "source": null, "refusal": {"missing": "no-pmu", "cause": ""}});
+    Arc::make_mut(&mut faults.plan).gaps.push(serde_json::from_value(gap).unwrap());
+    lacking.add(&faults);
+
     let mut test = RuleTest::default();
+    test.scrape("f", "lacking", &ending_in(Some(lacking.page().counting)));
     test.scrape("f", "idle", &idle);
     test.scrape("f", "restarted", &[&idle[..5], &vec![None; 5], &idle[..81]].concat());
     test.scrape("node", "no-exporter", &vec![None; 91]);
@@ -79,7 +89,8 @@ fn one_alert_fires_for_a_host_that_stops_counting() {
     test.scrape("f", "unstarted", &ending_in(Some(unstarted)));
     test.scrape("f", "starved", &machine.pages(91, starved));
 
-    let stopped = ["down", "stalled", "unstarted", "starved"].map(|it| format!("instance='{it}'"));
+    let stopped =
+        ["lacking", "down", "stalled", "unstarted", "starved"].map(|it| format!("instance='{it}'"));
     let stopped = stopped.each_ref().map(|labels| (labels.as_str(), 1.0));
     for (minute, expected) in [(14, &[][..]), (15, &stopped), (90, &stopped)] {
         test.expect(minute, &firing("MetricEvalNotCounting"), expected);

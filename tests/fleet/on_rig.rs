@@ -95,6 +95,8 @@ fn a_fleet_of_two() {
             values.iter().all(|it| (0.97 * first_alone..=1.03 * whole).contains(it)),
             "{values:?}"
         );
+        let bridged = values.iter().filter(|it| (*it / whole - 1.0).abs() < 0.03).count();
+        assert!(4 * bridged >= 3 * values.len(), "{values:?}");
         assert_near(*values.last().unwrap(), whole, 3.0);
     }
     assert_eq!(answers(idle), [[0.0], [0.0]]);

@@ -232,3 +232,62 @@ fn text_stays_text() {
     assert!(outcome.stdout.contains(r"\u{1b}[31m\nend"), "{outcome:?}");
     assert!(!(outcome.stdout + &outcome.stderr).contains(['\u{1b}', '\u{7}']));
 }
+
+fn steady(events: &[&str], counts: &[&[u64]]) -> Recording {
+    let second = |r: Recording, _| r.sample(1000, |iommu| (1.0, counts[iommu].to_vec()));
+    (0..3).fold(Recording::new(counts.len(), events), second)
+}
+
+#[test]
+fn costs_that_all_but_vanish_are_no_sign_of_idleness() {
+    let misses = |count| steady(&["mem_dte_mis"], &[&[count]]);
+    let full = steady(&["mem_dte_mis", "mem_dte_hit"], &[&[100_000, 90_000_000]]);
+    let scratch = scratch([("small", misses(100_000)), ("huge", misses(100)), ("full", full)]);
+    let metric = "lpm_iommu_dte_misses_per_sec";
+    for (sides, verdict) in [("small huge", "better"), ("full small", "same")] {
+        let rows = compare(&scratch, &format!("{sides} -M {metric} --work-rate 1,1"));
+        assert_eq!(rows.row("all", metric)["verdict"], verdict, "{sides}");
+    }
+}
+
+#[test]
+fn less_traffic_is_no_improvement_unless_the_work_was_done() {
+    let run = |counts: &[&[u64]]| steady(&["mem_dte_hit", "mem_dte_mis"], counts);
+    let scratch = scratch([
+        ("busy", run(&[&[800, 200], &[9900, 100]])),
+        ("slow", run(&[&[80, 0], &[990, 0]])),
+        ("half", run(&[&[0, 0], &[9900, 100]])),
+    ]);
+    for (arguments, verdict) in [
+        ("busy slow", "less-busy"),
+        ("slow busy", "less-busy"),
+        ("busy half", "less-busy"),
+        ("busy slow --work-rate 10,1", "less-busy"),
+        ("busy slow --work-rate 10,10", "better"),
+    ] {
+        let rows = compare(&scratch, &format!("{arguments} -M {MISS_RATE}"));
+        assert_eq!(rows.row("all", MISS_RATE)["verdict"], verdict, "{arguments}");
+    }
+}
+
+#[test]
+fn a_ratio_of_two_events_does_not_hide_a_gain() {
+    let start = Recording::of_lookups(1).sample(1000, |_| (1.0, vec![0, 2]));
+    let b = (0..9).fold(start, |r, _| r.sample(1000, |_| (1.0, vec![980, 20])));
+    let scratch = scratch([("a", Recording::of_misses(&[200; 10])), ("b", b)]);
+    assert_eq!(compare(&scratch, "a b").row("all", MISS_RATE)["verdict"], "better");
+}
+
+#[test]
+fn a_rate_is_known_by_its_formula_not_by_its_unit() {
+    let scratch = pair(&[200, 200], &[50, 50]);
+    let metric = "#[zen(2..)] metric hz: \"Hz\" = amd_iommu::mem_dte_mis / interval_sec;";
+    scratch.write("own.metrics", format!("/// Misses\n{metric}"));
+    let row = |flags: &str| {
+        let rows = compare(&scratch, &format!("a b --metrics-file own.metrics -M hz {flags}"));
+        rows.row("all", "hz").clone()
+    };
+    assert_eq!(row("")["verdict"], "lower");
+    let restated = row("--work-rate 10,10");
+    assert_eq!([&restated["verdict"], &restated["unit"]], ["better", "Hz per work/s"]);
+}

@@ -5,7 +5,8 @@
 use std::fmt;
 
 use super::series::{
-    DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS, HOST_INFO, IOMMU, SOCKET, UNKNOWN_SOCKET,
+    DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS, HOST_INFO, IOMMU, SOCKET, UNAVAILABLE,
+    UNKNOWN_SOCKET,
 };
 use super::yaml::Rule;
 use super::{Options, Span};
@@ -98,7 +99,8 @@ fn rate(series: EventSeries, window: Span) -> String {
 
 pub(super) fn not_counting(options: &Options) -> Rule {
     let expr = format!(
-        "(up and {SAME_HOST} {KNOWN})\nunless {SAME_HOST} min by (job, instance) ({}) > 0",
+        "(up and {SAME_HOST} {KNOWN})\n\
+         unless {SAME_HOST} (min by (job, instance) ({}) > 0 unless {SAME_HOST} {UNAVAILABLE})",
         HOST_EVENTS.coverage
     );
     Rule::alert("MetricEvalNotCounting", expr, options.hold)

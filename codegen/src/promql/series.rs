@@ -21,6 +21,8 @@ pub const ZEN: &str = "zen";
 pub const HOST_INFO: &str = "metric_eval_host_info";
 /// Maps IOMMUs to devices.
 pub const DEVICE_INFO: &str = "metric_eval_iommu_device_info";
+/// Marks an event that was asked for, and that the host cannot count at all.
+pub const UNAVAILABLE: &str = "metric_eval_event_unavailable";
 /// The coverage of each metric's gauge.
 pub const COVERAGE: &str = "metric_eval_coverage_ratio";
 
@@ -82,7 +84,7 @@ impl Gauge {
     /// The gauge of `metric`.
     pub fn of(metric: &MetricDef) -> Self {
         let label = metric.unit.label.trim();
-        let each_second = ["/s", "/sec", "/second"].iter().find_map(|end| label.strip_suffix(end));
+        let each_second = metric.unit.each_second();
         let quantity = each_second.unwrap_or(label);
         // `%branches` is a percentage, and `ns/op` a time.
         let (quantity, each) = quantity.split_once('/').unwrap_or((quantity, ""));

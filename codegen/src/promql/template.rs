@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use metrics_dsl::{BinaryOp, Formula, Input, Node, Number};
+use metrics_dsl::{BinaryOp, Formula, Growth, Input, Node, Number};
 
 /// PromQL cannot name a part that is used twice, so nested formulas grow exponentially.
 const MOST_BYTES: usize = 4096;
@@ -45,7 +45,7 @@ impl Template {
     /// The formula's value over `window` seconds, times `factor`.
     pub fn new(formula: &Formula, factor: f64, window: f64) -> Result<Self, Obstacle> {
         // Where the length of the span cancels out, the rates can stand for the counts.
-        let depends_on_span = !is_free_of_span(formula);
+        let depends_on_span = !formula.growth().is_some_and(Growth::is_free_of_span);
         let seconds = if depends_on_span { window } else { 1.0 };
         let mut template =
             Self { text: String::new(), sums: Vec::new(), divisors: Vec::new(), depends_on_span };
@@ -221,38 +221,4 @@ fn input(input: Option<&Input>, seconds: f64) -> Result<Term, Obstacle> {
 pub(super) fn number(value: f64) -> String {
     let text = format!("{value:?}");
     text.strip_suffix(".0").unwrap_or(&text).to_owned()
-}
-
-/// Whether the value stays the same when every count and the time are multiplied alike.
-fn is_free_of_span(formula: &Formula) -> bool {
-    // The power of the span that each step grows with. `None` is a 0, which fits any.
-    let mut powers: Vec<Option<i64>> = Vec::new();
-    for node in formula.nodes() {
-        let at = |index: u32| powers.get(index as usize).copied().flatten();
-        let alike = |a, b| match (at(a), at(b)) {
-            (Some(a), Some(b)) if a != b => None,
-            (a, b) => Some(a.or(b)),
-        };
-        let combine = |a, b, how: fn(i64, i64) -> Option<i64>| match at(a).zip(at(b)) {
-            Some((a, b)) => how(a, b).map(Some),
-            None => Some(None),
-        };
-        let power = match *node {
-            Node::Number(value) => Some((value != 0.0).then_some(0)),
-            Node::Input(_) => Some(Some(1)),
-            Node::Neg(operand) => Some(at(operand)),
-            Node::If { then, otherwise, .. } => alike(then, otherwise),
-            Node::Binary(op, a, b) => match op {
-                BinaryOp::Add | BinaryOp::Sub | BinaryOp::Min | BinaryOp::Max => alike(a, b),
-                BinaryOp::Less | BinaryOp::Greater => alike(a, b).map(|_| Some(0)),
-                BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => Some(Some(0)),
-                BinaryOp::Mul => combine(a, b, i64::checked_add),
-                BinaryOp::Div | BinaryOp::DRatio => combine(a, b, i64::checked_sub),
-                BinaryOp::Rem => None,
-            },
-        };
-        let Some(power) = power else { return false };
-        powers.push(power);
-    }
-    matches!(powers.last(), Some(None | Some(0)))
 }

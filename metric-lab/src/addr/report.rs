@@ -199,7 +199,8 @@ impl Addresses {
             self.event
         )?;
         let (pages, bytes) = (counted(self.pages, "page"), Size(self.pages * PAGE));
-        writeln!(out, "{pages} of {} touched ({bytes})", Size(PAGE))?;
+        // A huge page faults once, and a period skips pages.
+        writeln!(out, "They fell in {pages} of {}, so at least {bytes} was touched", Size(PAGE))?;
         if self.ignored > 0 {
             writeln!(out, "{} more were not {} at a user address", self.ignored, self.event)?;
         }

@@ -3,6 +3,7 @@
 //! Records become events (`event`), events become stalls (`pairing`), and stalls become sums
 //! (`tally`). Only this file and `tasks` touch the system.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 
@@ -54,6 +55,12 @@ pub struct Options {
 
 impl Options {
     pub fn run(self, format: Format) -> Result<u8> {
+        let is_pid = |word: &OsString| word.to_str().is_some_and(|it| it.parse::<u32>().is_ok());
+        if self.per_process && self.probe.command.first().is_some_and(is_pid) {
+            return Err(
+                Error::usage("here -p takes no PID").with_help("it adds a row for each process")
+            );
+        }
         let sysfs = Sysfs::system();
         let (tracefs, lru) = (Tracefs::find(&sysfs)?, lru(&sysfs));
         // This tells a lack of permission from a lack of the tracepoint.

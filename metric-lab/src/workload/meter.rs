@@ -1,7 +1,6 @@
 //! `-M`: metrics that are counted over each run, and shown beside it.
 
 use std::borrow::Cow;
-use std::ops::Not;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -9,12 +8,12 @@ use metric_eval::count::{Request, Session, Subject};
 use metric_eval::evaluate::{Division, Evaluator, Row, Scope};
 use metric_eval::host::{Host, Sysfs};
 use metric_eval::live::{self, Live};
-use metric_eval::output::{Notes, plan_notes};
+use metric_eval::output::{Marks, Notes, plan_notes};
 use metric_eval::sample::Target;
 use metric_eval::select::Selection;
 use metric_eval::text::Significant;
 use metric_eval::{Result, cli, definitions};
-use metrics_dsl::{Catalogue, MetricDef, Missing};
+use metrics_dsl::{Catalogue, MetricDef};
 use serde::Serialize;
 
 /// How often to look whether the counters need to be read before the end.
@@ -163,16 +162,8 @@ struct Value {
     metric: String,
     value: Option<f64>,
     unit: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    coverage: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    missing: Option<Missing>,
-    #[serde(skip_serializing_if = "Not::not")]
-    estimate: bool,
-    #[serde(skip_serializing_if = "Not::not")]
-    idle: bool,
-    #[serde(skip_serializing_if = "Not::not")]
-    user_only: bool,
+    #[serde(flatten)]
+    marks: Marks,
 }
 
 impl Value {
@@ -181,18 +172,14 @@ impl Value {
             metric: metric.name.to_string(),
             value: row.value.ok(),
             unit: metric.unit.label.to_string(),
-            coverage: row.value.is_ok().then_some(row.coverage),
-            missing: row.value.err(),
-            estimate: row.is_estimate(),
-            idle: row.idle,
-            user_only: row.user_only,
+            marks: row.into(),
         }
     }
 
     fn cell(&self) -> String {
-        let Some(value) = self.value else { return crate::output::cell(self.missing) };
-        let about = if self.estimate { "~" } else { "" };
-        let idle = if self.idle { " (idle)" } else { "" };
+        let Some(value) = self.value else { return crate::output::cell(self.marks.missing) };
+        let about = if self.marks.estimate { "~" } else { "" };
+        let idle = if self.marks.idle { " (idle)" } else { "" };
         format!("{about}{} {}{idle}", Significant(value), self.unit)
     }
 }

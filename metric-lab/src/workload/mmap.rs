@@ -96,6 +96,7 @@ impl Options {
                 }
             }
         }
+        team.note_interruption();
         let Self { page, loops, warmup, .. } = self;
         let metrics_of = team.metrics_of();
         format.print(&Sweep { size: size.0, page_size: page.0, loops, warmup, metrics_of, runs })

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use metric_eval::process::{Signals, allow_descriptors};
-use metric_eval::{Context, Error, Result};
+use metric_eval::{Context, Error, Result, cli};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::meter::{self, Extent, Measurement, Meter, Metrics};
@@ -65,6 +65,16 @@ impl Team {
     /// Whose activity the metrics are of, if there are any.
     pub fn metrics_of(&self) -> Option<Extent> {
         self.meter.as_ref().map(Meter::extent)
+    }
+
+    /// Says so if a signal has cut the sweep short.
+    pub fn note_interruption(&self) {
+        if self.interrupted() {
+            cli::tell(
+                "note",
+                "interrupted: the last run is short, and any later ones are left out",
+            );
+        }
     }
 
     /// Whether the user wants no more runs.

@@ -146,7 +146,8 @@ impl Lowerer<'_> {
         };
         *bytes += compiled.groups.iter().map(|name| name.len() + size_of::<Text>()).sum::<usize>();
 
-        let unit = units::check_unit(metric, self.graph.step(root).dimension, rules);
+        let unit =
+            units::check_unit(metric, &compiled.formula, self.graph.step(root).dimension, rules);
         let counters = counters::check(&self.symbols.events, head, &compiled, self.zen);
         let in_perf = (!rules.is_json).then(|| self.check_for_perf(metric, &compiled, bytes));
         for diagnostic in [unit, counters, in_perf.flatten()].into_iter().flatten() {

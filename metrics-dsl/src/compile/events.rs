@@ -16,6 +16,8 @@ pub(super) struct Events {
     pub pmus: Vec<PmuDef>,
     pub all: Vec<EventDef>,
     spans: Vec<Span>,
+    /// How many of `all` come from `.metrics` files or the Rust API.
+    declared_in_text: usize,
     by_path: Index,
     by_name: Index,
     pmus_by_name: Index,
@@ -65,13 +67,35 @@ impl Events {
             report.check_name(Rules::default(), &block.pmu.head.name, &block.pmu.head.span, "_");
             block.events.into_iter().for_each(|event| table.declare_event(event, models, report));
         }
+        table.declared_in_text = table.all.len();
         for (event, span, rules) in perf.iter_mut().flat_map(|json| json.events.drain(..)) {
             if report.check_name(rules, &event.name, &span, "_.:-") {
                 table.push_new(event, span, rules, report);
             }
         }
-        base.events.iter().for_each(|event| table.push(event.clone(), Span::default()));
+        for event in base.events.iter() {
+            table.refuse_capture(event, report);
+            table.push(event.clone(), Span::default());
+        }
         table
+    }
+
+    /// A new event with the name of `known` would be counted for the metrics that read that one.
+    fn refuse_capture(&self, known: &EventDef, report: &mut Report) {
+        for &at in self.by_name.get(&known.name).iter().take(64) {
+            let new = &self.all[at];
+            if at < self.declared_in_text
+                && (new.path != known.path && new.encoding != known.encoding)
+                && new.models.intersection(known.models).is_some()
+            {
+                let message = format!(
+                    "`{}` is the name of `{}`, with another encoding",
+                    new.name, known.path
+                );
+                let error = Diagnostic::new(Code::DuplicateName, message).at(&self.spans[at], "");
+                report.add(Rules::default(), error.help("drop the `as`, or use that event"));
+            }
+        }
     }
 
     /// A block that says nothing of its PMU only adds events to it.
@@ -172,7 +196,7 @@ impl Events {
         spelling.pmu.or_else(|| declared.next().map(EventDef::pmu))
     }
 
-    fn check_terms(&self, pmu: &str, terms: &[Term], rules: Rules, report: &mut Report) {
+    pub fn check_terms(&self, pmu: &str, terms: &[Term], rules: Rules, report: &mut Report) {
         let known = || self.pmus_named(pmu).flat_map(|it| it.terms.iter().map(AsRef::as_ref));
         for (at, Term { name, span, .. }) in terms.iter().enumerate() {
             if let Some(first) = terms[..at].iter().find(|earlier| earlier.name == *name) {
@@ -182,7 +206,8 @@ impl Events {
                     Diagnostic::new(Code::UnknownTerm, format!("`{pmu}` has no term `{name}`"))
                         .at(span, "unknown term")
                         .help(format!("its terms are {}", known().collect::<Vec<_>>().join(", ")))
-                        .suggest(span, report.nearest(name, known()));
+                        // In JSON the span is the whole event's.
+                        .suggest(span, report.nearest(name, known()).filter(|_| !rules.is_json));
                 return report.add(rules, error);
             }
         }
@@ -202,6 +227,8 @@ impl Events {
         let inside = full.strip_suffix('/');
         let is_set = |term: &&Term| {
             full.split([',', '/']).any(|it| it.split('=').next() == Some(&term.name))
+                // The first of a PMU's terms is the one that selects the event.
+                || self.pmus_named(event.pmu()).any(|pmu| pmu.terms.first().is_some_and(|it| *it == term.name))
         };
         let problem = if let Some(letter) = modifiers.chars().find(|&c| !MODIFIERS.contains(c)) {
             format!("perf has no modifier `{letter}`")

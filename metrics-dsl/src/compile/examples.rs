@@ -79,7 +79,7 @@ impl Lowerer<'_> {
         });
         let expected = number(case.value);
         match result.map(|value| value.get() * scale) {
-            Ok(value) if agrees(value, case.value) => {
+            Ok(value) if agrees(value, case) => {
                 let shown = given.iter().map(|it| Some((self.text(it.id)?, it.value)));
                 Ok(Example { given: shown.flatten().collect(), value: case.value })
             }
@@ -119,8 +119,12 @@ fn unset_input(unset: &mut Vec<String>, input: &Input) -> Missing {
 }
 
 /// An expected value with decimals and at least three significant digits may be a rounded one.
-fn agrees(value: f64, expected: f64) -> bool {
-    let written = expected.to_string();
+fn agrees(value: f64, case: &Case) -> bool {
+    let (expected, text) = (case.value, case.span.text());
+    // Only the text has the 0 of `25.0`.
+    let is_plain =
+        text.contains('.') && text.bytes().all(|b| b.is_ascii_digit() || b"-.".contains(&b));
+    let written = if is_plain && text.len() < 32 { text.to_owned() } else { expected.to_string() };
     let digits = written.trim_start_matches(['-', '0', '.']).replace('.', "").len();
     let rounds_to_it = |(_, decimals): (_, &str)| format!("{value:.0$}", decimals.len()) == written;
     (value - expected).abs() <= 1e-9 * expected.abs()

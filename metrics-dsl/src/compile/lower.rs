@@ -3,7 +3,7 @@
 use super::report::Report;
 use super::resolve::Meaning;
 use super::symbols::{Definition, Symbols};
-use super::{no_data, units};
+use super::{misreading, no_data, units};
 use crate::expr::{Kind, Query};
 use crate::graph::{Graph, Id};
 use crate::source::Span;
@@ -37,8 +37,8 @@ pub(super) struct Site<'a> {
     user: &'a Definition,
     /// In a threshold, what `value` stands for.
     value: Option<Id>,
-    /// Whether to warn of numbers that perf would make from no data.
-    warns_of_no_data: bool,
+    /// Whether it is a `MetricExpr`, which perf takes as it is written.
+    is_metric_expr: bool,
     /// The steps `x` for which `x - x` is added further out.
     guarded: Vec<Id>,
     lacks: Vec<Lack>,
@@ -46,11 +46,11 @@ pub(super) struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub fn formula(user: &'a Definition) -> Self {
-        Self { warns_of_no_data: user.rules.is_json, ..Self::attribute(user, None) }
+        Self { is_metric_expr: user.rules.is_json, ..Self::attribute(user, None) }
     }
 
     pub fn attribute(user: &'a Definition, value: Option<Id>) -> Self {
-        Self { user, value, warns_of_no_data: false, guarded: Vec::new(), lacks: Vec::new() }
+        Self { user, value, is_metric_expr: false, guarded: Vec::new(), lacks: Vec::new() }
     }
 
     fn lacks(&mut self, lack: Lack) {
@@ -93,7 +93,14 @@ impl Lowerer<'_> {
     fn check_step(&mut self, expr: &Expr, node: Node, site: &Site) {
         let mixed = units::check_step(&self.graph, expr, node, site.user.rules);
         let warn = || no_data::check_step(&self.graph, expr, node, &site.guarded);
-        for diagnostic in mixed.into_iter().chain(site.warns_of_no_data.then(warn).flatten()) {
+        let misread = match (site.user.rules.is_json, site.is_metric_expr) {
+            (false, _) => misreading::by_people(&self.graph, expr, node),
+            (true, true) => misreading::by_perf(&self.graph, expr, node),
+            (true, false) => None,
+        };
+        for diagnostic in
+            [mixed, misread, site.is_metric_expr.then(warn).flatten()].into_iter().flatten()
+        {
             self.report.add(site.user.rules, diagnostic);
         }
     }

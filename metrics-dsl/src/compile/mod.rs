@@ -6,6 +6,7 @@ mod events;
 mod examples;
 mod lacks;
 mod lower;
+mod misreading;
 mod no_data;
 mod order;
 mod report;

@@ -2,7 +2,7 @@
 
 use super::report::Report;
 use super::symbols::{Definition, Symbols};
-use crate::expr::{EventUse, Kind};
+use crate::expr::{EventUse, Kind, Term};
 use crate::perf_names::{self, Spelling};
 use crate::source::Span;
 use crate::{Code, Diagnostic, EventDef, Expr, MetricDef, Models, Zen};
@@ -105,6 +105,17 @@ impl Symbols<'_> {
         let listed = pmu.map(|pmu| pmu.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_'));
         let listed = listed.and_then(|pmu| self.events.pmus_named(pmu).next()).map(|pmu| &pmu.name);
         let listed = listed.filter(|pmu| !pmu.starts_with("cpu"));
+        if pmu.is_some() && event.matches('/').count() != 2 {
+            let error = Diagnostic::new(Code::Syntax, "an event with a PMU has two `@`");
+            report.add(user.rules, error.at(span, "").help("write it as `pmu@event@`"));
+            return Err(Vec::new());
+        }
+        if let Some(pmu) = listed {
+            let term =
+                |name: &str| Term { name: name.to_ascii_lowercase(), value: 0, span: span.clone() };
+            let terms: Vec<Term> = perf_names::terms(event).take(64).map(term).collect();
+            self.events.check_terms(pmu, &terms, user.rules, report);
+        }
         let declared_as = listed.map_or(lower.clone(), |pmu| format!("{pmu}/{lower}/"));
         let declared = self.events.with_name(&declared_as);
 

@@ -219,6 +219,14 @@ impl<'a> Symbols<'a> {
                     report.duplicate(metric.rules, (name, second), (&group.name, span));
                 }
             }
+            if let Some(known) = self.in_base(&group.name).next() {
+                report.add(Rules::default(), taken(&known.name, "metric", span));
+            }
+        }
+        for known in self.base.groups.iter() {
+            for metric in self.metrics.get(&known.name).iter().map(|&at| &self.definitions[at]) {
+                report.add(metric.rules, taken(&known.name, "group", &metric.head.span));
+            }
         }
     }
 
@@ -277,4 +285,10 @@ impl<'a> Symbols<'a> {
             report.add(Rules::default(), error.at(&span, ""));
         }
     }
+}
+
+fn taken(name: &str, kind: &str, span: &Span) -> Diagnostic {
+    Diagnostic::new(Code::DuplicateName, format!("`{name}` is the name of a built-in {kind}"))
+        .at(span, "")
+        .help("rename this: `-M` takes both groups and metrics")
 }

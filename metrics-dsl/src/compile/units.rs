@@ -4,7 +4,8 @@ use super::report::Rules;
 use crate::dimension::Dimension;
 use crate::expr::Kind;
 use crate::graph::Graph;
-use crate::{BinaryOp, Code, Diagnostic, Expr, Metric, Node, Unit};
+use crate::unit::Per;
+use crate::{BinaryOp, Code, Diagnostic, Expr, Formula, Input, Metric, Node, Unit};
 
 pub(super) fn check_step(
     graph: &Graph,
@@ -44,6 +45,7 @@ pub(super) fn check_step(
 
 pub(super) fn check_unit(
     metric: &Metric,
+    compiled: &Formula,
     dimension: Dimension,
     rules: Rules,
 ) -> Option<Diagnostic> {
@@ -54,16 +56,26 @@ pub(super) fn check_unit(
             .at(formula.span(), dimension.to_string())
             .at(unit_span, claim)
     };
-    let error = if is_percent(label) && dimension.clashes_with(Dimension::RATIO) {
+    // A clock event counts nanoseconds, and so is a factor itself.
+    let has_factor = unit.scale != 1.0
+        || !compiled.inputs().contains(&Input::IntervalSec)
+        || compiled.nodes().iter().any(|node| matches!(node, Node::Number(_)));
+    let error = if unit.is_percent() && dimension.clashes_with(Dimension::RATIO) {
         let message = format!("the unit `{label}` needs a pure ratio, but this is {dimension}");
         disagreement(Code::PercentUnit, message, "a share")
             .help("divide it by the whole that it is a part of")
-    } else if is_rate(label) && time != -1 {
+    } else if unit.is_percent() && unit.scale == 100.0 && is_times_100(formula) {
+        let message = format!("the unit `{label}` multiplies by 100, and so does the formula");
+        disagreement(Code::PercentUnit, message, "a share").help("let the formula give a fraction")
+    } else if unit.per() == Some(Per::OtherTime) && time == -1 && !has_factor {
+        let message = format!("the formula gives a rate each second, but the unit is `{label}`");
+        disagreement(Code::RateUnit, message, "not each second").help("multiply it by a factor")
+    } else if unit.per().is_some() && time != -1 {
         let problem = if time < -1 { "divided by time twice" } else { "not divided by time" };
         let message = format!("the unit `{label}` is a rate, but the formula is {problem}");
         let error = disagreement(Code::RateUnit, message, "a rate");
         if time == 0 { divide_by_time(error, formula, rules) } else { error }
-    } else if !is_rate(label) && time == -1 && !(rules.is_json && label.is_empty()) {
+    } else if unit.per().is_none() && time == -1 && !(rules.is_json && label.is_empty()) {
         let message = format!("the formula is divided by time, but the unit `{label}` is no rate");
         let rate = if label.is_empty() { "events" } else { label };
         disagreement(Code::RateUnit, message, "not a rate")
@@ -81,6 +93,14 @@ pub(super) fn check_label(metric: &Metric) -> Option<Diagnostic> {
         "a unit's scale must be a number other than 0"
     } else if label.contains(|c: char| c.is_control() || "\"\\".contains(c)) || label.len() > 64 {
         "a unit has at most 64 bytes, and no quotes or backslashes"
+    } else if metric
+        .unit
+        .scale_unit()
+        .is_some_and(|it| Unit::scaled(&it).as_ref() != Some(&metric.unit))
+    {
+        "perf would read the start of this unit as a part of its scale"
+    } else if metric.unit_starts_with_size {
+        "a unit's leading number multiplies the value; put a page size in the metric's name"
     } else {
         return None;
     };
@@ -91,14 +111,14 @@ pub(super) fn check_label(metric: &Metric) -> Option<Diagnostic> {
     )
 }
 
-fn is_percent(label: &str) -> bool {
-    label.starts_with('%') || label.starts_with("percent")
-}
-
-fn is_rate(label: &str) -> bool {
-    let label = label.to_ascii_lowercase().replace(['_', ' '], "").replace("per", "/");
-    let is_time = |part: &str| matches!(part, "s" | "sec" | "second" | "ms" | "us" | "ns" | "min");
-    label.ends_with("hz") || label.split('/').skip(1).any(is_time)
+/// Whether the formula multiplies its whole result by 100.
+fn is_times_100(formula: &Expr) -> bool {
+    match formula.kind() {
+        Kind::Number(factor) => *factor == 100.0,
+        Kind::Binary(BinaryOp::Mul, left, right) => is_times_100(left) || is_times_100(right),
+        Kind::Binary(BinaryOp::Div | BinaryOp::DRatio, left, _) => is_times_100(left),
+        _ => false,
+    }
 }
 
 fn divide_by_time(error: Diagnostic, expr: &Expr, rules: Rules) -> Diagnostic {

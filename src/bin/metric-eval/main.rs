@@ -1,10 +1,11 @@
 //! Counts events and prints metrics.
 
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use metric_eval::Result;
 use metric_eval::cli::{self, Generate};
+use metric_eval::{Error, Result};
 
 mod commentary;
 mod compare;
@@ -70,7 +71,11 @@ fn run() -> Result<u8> {
         return generate.print(Cli::command()).map(|()| 0);
     }
     match arguments.subcommand {
-        None => stat::run(arguments.stat),
+        None => {
+            stat::refuse_perf_stat(&arguments.stat.command)?;
+            let program = arguments.stat.command.first().cloned().unwrap_or_default();
+            stat::run(arguments.stat).map_err(|error| suggest_subcommand(error, &program))
+        }
         Some(Task::List(args)) => list::run(args),
         Some(Task::Doctor) => doctor::run(),
         #[cfg(feature = "top")]
@@ -79,5 +84,17 @@ fn run() -> Result<u8> {
         Some(Task::Compare(args)) => compare::run(args),
         #[cfg(feature = "serve")]
         Some(Task::Serve(args)) => serve::run(&args),
+    }
+}
+
+/// A program that is not found may be a subcommand, misspelt or out of place.
+fn suggest_subcommand(error: Error, program: &OsStr) -> Error {
+    let command = Cli::command();
+    let names = command.get_subcommands().map(clap::Command::get_name);
+    match metrics_dsl::nearest(&program.to_string_lossy(), names) {
+        Some(name) if error.message().ends_with("command not found") => {
+            error.with_help(format!("for the subcommand, give `{name}` as the first argument"))
+        }
+        _ => error,
     }
 }

@@ -39,7 +39,8 @@ pub fn run(args: Args) -> Result<u8> {
     let input = if is_dash(&args.recording) { Path::new("/dev/stdin") } else { &args.recording };
     let replay = Replay::open(input)?.within(args.window)?;
     let selection = replay.select(&catalogue, &args.metrics)?;
-    refuse_same_file(&args.output, args.metrics_file.iter().map(PathBuf::as_path).chain([input]))?;
+    let definitions = definitions::files(&args.metrics_file)?;
+    refuse_same_file(&args.output, definitions.iter().map(PathBuf::as_path).chain([input]))?;
     let file =
         (!is_dash(&args.output)).then(|| OutputFile::open(&args.output, false)).transpose()?;
 
@@ -47,7 +48,7 @@ pub fn run(args: Args) -> Result<u8> {
     report.warnings().iter().for_each(|warning| tell("warning", warning));
     let page = report.into_html();
     match file {
-        Some(file) => (file.commit()?.write_all(page.as_bytes()))
+        Some(mut file) => (file.write_all(page.as_bytes()))
             .context(|| format!("cannot write {}", args.output.display()))?,
         None => cli::print(|out| out.write_all(page.as_bytes()))?,
     }

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use metric_eval::{Error, Result, cli, definitions};
-use metrics_dsl::{Formula, Input, Missing, Number, Scratch, Value, nearest};
+use metrics_dsl::{Formula, Input, Missing, Number, Scratch, Value, nearest, unescaped};
 
 /// Evaluate one of perf's metric expressions
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Args {
 fn given(text: &str) -> std::result::Result<(String, f64), String> {
     let (name, value) = text.rsplit_once('=').ok_or("expected NAME=VALUE")?;
     let value = value.trim().parse().map_err(|_| format!("`{value}` is not a number"))?;
-    Ok((name.trim().replace('\\', "").replace('@', "/"), value))
+    Ok((unescaped(name.trim()), value))
 }
 
 pub fn run(args: &Args) -> Result<u8> {
@@ -66,9 +66,8 @@ impl Args {
     /// Leaving a name out is how one asks about missing data, so only a likely slip is remarked on.
     fn not_given(&self, name: &str) -> Missing {
         let names = self.values.iter().map(|(given, _)| given.as_str());
-        let unused = names.filter(|given| {
-            given.len() > 3 && !self.expression.replace('\\', "").replace('@', "/").contains(given)
-        });
+        let unused =
+            names.filter(|given| given.len() > 3 && !unescaped(&self.expression).contains(given));
         if let Some(near) = nearest(name, unused) {
             cli::tell("note", format_args!("`{name}` is not given, and `{near}` is not used"));
         }

@@ -1,9 +1,11 @@
 //! `metric-gen export`
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use metric_eval::{Context, Result, cli};
 use metrics_codegen::{GeneratedFile, perf_json};
+use metrics_dsl::Catalogue;
 
 /// Write perf's JSON for each Zen model into DIR/arch/x86/amdzenN/
 #[derive(clap::Args)]
@@ -20,7 +22,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let files = perf_json::files(&*args.metrics.catalogue()?).context(|| "cannot export")?;
+    let catalogue = args.metrics.catalogue()?;
+    let files = perf_json::files(&catalogue).context(|| "cannot export")?;
+    note_tracepoints(&catalogue);
     let changed = write_all(&files, &args.folder)?;
     let folder = args.folder.join("arch/x86");
     cli::tell(
@@ -28,6 +32,19 @@ pub fn run(args: &Args) -> Result<u8> {
         format_args!("{} files in {}, {changed} changed", files.len(), folder.display()),
     );
     Ok(0)
+}
+
+/// Names the metrics that perf does not get.
+pub fn note_tracepoints(catalogue: &Catalogue) {
+    let left_out = catalogue.metrics.iter().filter(|it| perf_json::tracepoint(it).is_some());
+    let names: BTreeSet<&str> = left_out.map(|metric| &*metric.name).collect();
+    if !names.is_empty() {
+        let names = Vec::from_iter(names).join(", ");
+        cli::tell(
+            "note",
+            format_args!("perf's metrics cannot read tracepoints; left out: {names}"),
+        );
+    }
 }
 
 /// Gives how many of the files changed.

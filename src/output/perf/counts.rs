@@ -33,7 +33,8 @@ impl Page<'_> {
         };
         if let Some(row) = scope.rows.iter().find(is_timed) {
             let value = row.seconds.map(|seconds| seconds * 1e9);
-            let duration = Count { value, sources: 1, running_ns: 1.0, coverage: 1.0 };
+            let duration =
+                Count { value, sources: 1, instances: None, running_ns: 1.0, coverage: 1.0 };
             self.line(scope, Some(("duration_time", duration)), None, out)?;
         }
         Ok(())

@@ -29,6 +29,13 @@ pub(super) enum Count {
     InUnit(String),
 }
 
+impl CountLine {
+    /// Whether its counter was never enabled, as a sleeping task's is not.
+    pub fn was_dormant(&self) -> bool {
+        (&self.count, self.runtime_ns, self.running) == (&Count::NotCounted, 0, ALWAYS_RUNNING)
+    }
+}
+
 pub(super) const ALWAYS_RUNNING: u64 = 10_000;
 
 /// `Ok(None)` is a line that holds no count: a comment, a metric, or the workload's own.
@@ -36,8 +43,10 @@ pub(super) type Parsed = Result<Option<CountLine>, String>;
 
 pub(super) fn parse(line: &str) -> Parsed {
     let trimmed = line.trim_start_matches(' ');
-    if trimmed.starts_with('#') {
-        Ok(None)
+    if let Some(comment) = trimmed.strip_prefix('#') {
+        // A progress bar without a newline would hide a count, and leave a sum short.
+        let hides_count = !comment.starts_with(' ') && parse(comment.trim_matches('#')) != Ok(None);
+        if hides_count { Err("`#` stands before this count".to_owned()) } else { Ok(None) }
     } else if line.contains("\"counter-value\"") {
         json(line)
     } else {
@@ -45,12 +54,25 @@ pub(super) fn parse(line: &str) -> Parsed {
     }
 }
 
+/// Whether it is a comment, or a metric with the other fields empty.
+pub(super) fn is_perfs_without_count(line: &str) -> bool {
+    let marks = ["metric-", ",,,,", ";;;;", "\t\t\t\t", "||||", "::::"];
+    line.trim_start().starts_with('#') || marks.iter().any(|mark| line.contains(mark))
+}
+
+/// Whether a count's line could begin so.
+pub(super) fn starts_as_count(line: &str) -> bool {
+    let first = line.trim_start().split([';', '\t', '|', ',', ':']).next().unwrap_or_default();
+    first.starts_with(|c: char| c.is_ascii_digit() || "{<".contains(c))
+        || ["S", "N", "C", "CP", "CPU"].contains(&first)
+        || is_place(first)
+}
+
 fn json(line: &str) -> Parsed {
     // The workload may have left its own text, without a newline, before it.
     let start = line.find("\"counter-value\"").and_then(|key| line[..key].rfind('{'));
     let object = mend_decimal_commas(&line[start.unwrap_or(0)..]);
-    let object: Map<String, Value> =
-        serde_json::from_str(&object).map_err(|_| "this count is cut off or damaged")?;
+    let object: Map<String, Value> = serde_json::from_str(&object).map_err(|_| CUT_OFF)?;
     let text = |key: &str| match object.get(key)? {
         Value::String(text) => Some(text.clone()),
         other => Some(other.to_string()),
@@ -62,6 +84,9 @@ fn json(line: &str) -> Parsed {
     };
     if object.contains_key("cgroup") {
         return Err(CGROUPS.to_owned());
+    }
+    if object.contains_key("iommu") || object.contains_key("device") {
+        return Err("this is metric-eval's own output; replay what `--record` writes".to_owned());
     }
     let places = ["socket", "node", "core", "die", "cache", "cluster", "thread"];
     let cpu = text("cpu").map(|cpu| format!("CPU{cpu}"));
@@ -79,6 +104,7 @@ fn json(line: &str) -> Parsed {
 }
 
 const MOST_FIELDS: usize = 64;
+pub(super) const CUT_OFF: &str = "this count is cut off or damaged";
 const CGROUPS: &str = "counts by cgroup may overlap, and are not read; run perf without -G";
 
 /// In some locales perf writes `100,00`, which is not JSON. Between members it puts a space.
@@ -146,7 +172,7 @@ fn around_event(fields: &[&str], at: usize, separator: &str) -> Parsed {
         let has_count = count(before[at - 2], before[at - 1]).is_some();
         return match (has_count, in_cgroup) {
             (true, true) => Err(CGROUPS.to_owned()),
-            (true, false) if event.ends_with('/') => Err("this count is cut off or damaged".into()),
+            (true, false) if event.ends_with('/') => Err(CUT_OFF.to_owned()),
             _ => Ok(None),
         };
     };

@@ -145,7 +145,7 @@ fn check_warns_wherever_perf_prints_a_number_from_no_data() {
         );
     }
     println!("{} expressions print a number from no data", invented.len());
-    assert!(!invented.is_empty());
+    assert!(invented.len() >= 50, "{}", invented.len());
 }
 
 /// The real errors are names that one folder defines twice, and the cycles that perf's own tests use.

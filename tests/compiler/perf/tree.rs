@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use metric_eval::definitions::builtin;
+use metrics_codegen::perf_json;
 use metrics_dsl::{Formula, Zen};
 use serde_json::Value;
 
@@ -125,9 +126,13 @@ fn the_built_perf_lists_our_metrics_and_passes_its_json_tests() {
                 .succeeded();
         let listed: Vec<&str> = listed.stdout.split_whitespace().collect();
         for metric in builtin().metrics.iter().filter(|it| it.models.contains(Some(range.zen))) {
-            assert!(listed.contains(&&*metric.name), "{} on {id}", metric.name);
+            let is_given = perf_json::tracepoint(metric).is_none();
+            assert_eq!(listed.contains(&&*metric.name), is_given, "{} on {id}", metric.name);
         }
     }
+    let mut stat = perf();
+    stat.env("PERF_CPUID", "AuthenticAMD-25-11-0").args(["stat", "-M", "mm", "true"]);
+    Outcome::of(&mut stat).succeeded().assert_said(&["lpm_mm_page_faults_per_sec"]);
     let output = Outcome::of(perf().args(["test", "PMU JSON"])).succeeded();
     let report = output.stdout + &output.stderr;
     assert!(report.contains(": Ok") && !report.contains("FAILED"), "{report}");

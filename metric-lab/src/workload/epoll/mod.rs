@@ -106,6 +106,7 @@ impl Options {
             }
             runs.push(Run::new(finished, self.nested));
         }
+        team.note_interruption();
         let Self { nfds, nested, randomize, .. } = self;
         format.print(&Sweep {
             fds_per_thread: nfds,

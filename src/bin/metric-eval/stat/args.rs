@@ -64,6 +64,7 @@ pub struct Args {
         long,
         value_name = "MS",
         allow_negative_numbers = true,
+        value_parser = delay,
         help_heading = "When"
     )]
     pub delay: Option<u32>,
@@ -120,7 +121,7 @@ pub struct OutputArgs {
     #[arg(long, conflicts_with_all = ["json_output", "field_separator", "metric_only"])]
     format: Option<OwnFormat>,
     /// perf's JSON layout, on stderr
-    #[arg(short, long, conflicts_with = "field_separator")]
+    #[arg(short, long, alias = "json", conflicts_with = "field_separator")]
     json_output: bool,
     /// perf's CSV layout, on stderr
     #[arg(short = 'x', long, value_name = "SEP", value_parser = separator)]
@@ -147,6 +148,13 @@ fn cpu_list(text: &str) -> Result<CpuList> {
     Some(text.parse()?)
         .filter(|cpus: &CpuList| !cpus.is_empty())
         .ok_or(Error::usage("it names no CPU"))
+}
+
+fn delay(text: &str) -> Result<u32> {
+    text.parse().map_err(|_| match text {
+        "-1" => Error::usage("it waits for perf's --control, which metric-eval does not support"),
+        _ => Error::usage("give a whole number of milliseconds"),
+    })
 }
 
 fn separator(text: &str) -> Result<String> {

@@ -1,6 +1,5 @@
 //! A live run.
 
-use std::fs::File;
 use std::time::Duration;
 
 use metric_eval::count::Traffic;
@@ -16,6 +15,7 @@ use metric_eval::select::Selection;
 use metric_eval::{Context, Error, Result};
 use metrics_dsl::Catalogue;
 
+use super::out::Out;
 use super::sink::Sink;
 use super::{Args, open_output};
 use crate::commentary::Commentary;
@@ -35,6 +35,10 @@ pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
     let selection = select(args, catalogue, &host)?;
     let division = args.scope.division(&host)?.unwrap_or_default();
     let options = options(args, &host, &division)?;
+    // Before signals are caught, since opening a named pipe waits for its reader.
+    let (output, record) = (args.output.file.as_deref(), args.record.as_deref());
+    let file = open_output(args, output, args.output.append, record)?;
+    let recording = open_output(args, record, false, output)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
     if args.scope.is_given() && division.check(live.session().plan()).is_err() {
         return Err(if args.scope.is_of_iommus() {
@@ -45,23 +49,19 @@ pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
         });
     }
 
-    let (output, record) = (args.output.file.as_deref(), args.record.as_deref());
-    let file = open_output(args, output, args.output.append, record)?;
-    let recording = open_output(args, record, false, output)?;
     let mut commentary = Commentary::new(args.verbose > 0);
     commentary.follow(&live, &division);
     live.start()?;
 
     let by_interval = args.interval.is_some_and(|ms| ms > 0);
+    let out = Out::new(args, file, Some(live.signals()));
     let mut sink =
-        Sink::new(args, file, live.header(), live.selection(), division.clone(), by_interval)?;
+        Sink::new(args, out, live.header(), live.selection(), division.clone(), by_interval);
     let cannot_record = || format!("cannot write {}", record.unwrap_or("".as_ref()).display());
     let mut header = live.header().clone();
     (header.label, header.by_interval) = (args.label.clone(), by_interval);
-    let mut recorder: Option<Recorder<File>> = match recording {
-        Some(file) => Some(Recorder::new(file.commit()?, &header).context(cannot_record)?),
-        None => None,
-    };
+    let recorder = recording.map(|file| Recorder::new(file, &header));
+    let mut recorder = recorder.transpose().context(cannot_record)?;
 
     // A failure of one output ends the run, and the other still gets all that was counted.
     let mut count = || -> Result<()> {

@@ -3,18 +3,25 @@
 use std::path::{Path, PathBuf};
 
 use metric_eval::output::{OutputFile, refuse_same_file};
-use metric_eval::{Result, definitions};
+use metric_eval::{Error, Result, definitions};
 
 mod args;
 mod live;
+mod out;
 mod perf_flags;
 mod replay;
 mod sink;
 
 pub use args::{Args, EXAMPLES, ScopeArgs};
-pub use perf_flags::refuse_perf_flag;
+pub use perf_flags::{refuse_perf_flag, refuse_perf_stat};
 
-pub fn run(args: Args) -> Result<u8> {
+pub fn run(mut args: Args) -> Result<u8> {
+    // As in perf.
+    args.output.file.take_if(|path| path.as_os_str() == "-");
+    if args.record.as_deref() == Some(Path::new("-")) {
+        return Err(Error::usage("--record takes a file")
+            .with_help("for a pipe, give `--record /dev/stdout`, and -o for the values"));
+    }
     let catalogue = definitions::load(&args.metrics_file)?;
     match &args.replay {
         Some(path) => replay::run(&args, &catalogue, path),
@@ -31,6 +38,7 @@ fn open_output(
 ) -> Result<Option<OutputFile>> {
     let Some(path) = path else { return Ok(None) };
     let file = OutputFile::open(path, append)?;
-    refuse_same_file(path, args.metrics_file.iter().map(PathBuf::as_path).chain(other))?;
+    let definitions = definitions::files(&args.metrics_file)?;
+    refuse_same_file(path, definitions.iter().map(PathBuf::as_path).chain(other))?;
     Ok(Some(file))
 }

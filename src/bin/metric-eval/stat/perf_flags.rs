@@ -1,7 +1,9 @@
 //! The flags of `perf stat` that we lack.
 
+use std::ffi::OsString;
+
 use clap::error::{ContextKind, ErrorKind};
-use metric_eval::Error;
+use metric_eval::{Error, Result};
 
 /// Flags, and what to do in their place.
 const LACKED: [(&str, &str); 7] = [
@@ -35,4 +37,18 @@ pub fn refuse_perf_flag(error: &clap::Error) -> Option<Error> {
     let refusal =
         Error::usage(format!("`{given}` is a flag of perf stat that metric-eval does not support"));
     Some(refusal.with_help(*instead))
+}
+
+/// `metric-eval stat -M …` is perf's command line, and not a wish to count stat(1).
+pub fn refuse_perf_stat(words: &[OsString]) -> Result<()> {
+    let names_metrics = |word: &OsString| {
+        let word = word.as_encoded_bytes();
+        word.starts_with(b"-M") || word.starts_with(b"--metric") || word == b"-a"
+    };
+    match words {
+        [first, rest @ ..] if first == "stat" && rest.iter().any(names_metrics) => {
+            Err(Error::usage("metric-eval takes perf's flags without the word `stat`"))
+        }
+        _ => Ok(()),
+    }
 }

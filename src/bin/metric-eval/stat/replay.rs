@@ -10,6 +10,7 @@ use metric_eval::sample::{Header, Sample, Samples};
 use metric_eval::{Error, Result};
 use metrics_dsl::Catalogue;
 
+use super::out::Out;
 use super::sink::Sink;
 use super::{Args, open_output};
 
@@ -25,9 +26,15 @@ pub fn run(args: &Args, catalogue: &Catalogue, path: &Path) -> Result<u8> {
     let file = open_output(args, args.output.file.as_deref(), args.output.append, Some(path))?;
 
     replay.header().label.iter().for_each(|label| tell("recording", label));
+    let lacking = replay.lacking_metrics(&selection);
+    if args.metrics.is_empty() && !lacking.is_empty() {
+        let lacking = lacking.join(", ");
+        tell("note", format_args!("the run also had {lacking}; --metrics-file loads definitions"));
+    }
     plan_notes(replay.plan(), &selection, &division).iter().for_each(|note| tell("note", note));
     let by_interval = !matches!(spans, Spans::Whole);
-    let mut sink = Sink::new(args, file, replay.header(), &selection, division, by_interval)?;
+    let out = Out::new(args, file, None);
+    let mut sink = Sink::new(args, out, replay.header(), &selection, division, by_interval);
     let mut left = args.interval_count.unwrap_or(u64::MAX);
     while left > 0 && !sink.is_closed() {
         let sample = match replay.next_sample() {
@@ -58,7 +65,7 @@ enum Spans {
 impl Spans {
     /// Without `-I`, as the live run printed them.
     fn new(interval_ms: Option<u32>, header: &Header) -> Result<Self> {
-        match (interval_ms.map(u64::from), header.period_ms) {
+        match (interval_ms.map(u64::from), header.period_ms.filter(|ms| *ms > 0)) {
             (None, _) if header.by_interval => Ok(Self::EachSample),
             (None | Some(0), _) => Ok(Self::Whole),
             (Some(asked), Some(period)) if asked == period => Ok(Self::EachSample),

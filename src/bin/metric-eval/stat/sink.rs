@@ -1,58 +1,49 @@
-//! Where a run's values go.
+//! Evaluates a run's samples, and prints the rows.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 
 use metric_eval::evaluate::{Division, Evaluator};
-use metric_eval::output::{Format, Notes, OutputFile, Printer, Run};
+use metric_eval::output::{Format, Notes, Printer, Run};
 use metric_eval::sample::{Header, Sample};
 use metric_eval::select::Selection;
 use metric_eval::{Context, Error, Result, cli};
 
 use super::Args;
+use super::out::Out;
 
 /// A replay writes in pieces of this size; a live run writes each interval as it ends.
 const PIECE: usize = 1 << 16;
 
-/// Evaluates samples, and prints the rows.
 pub struct Sink {
     evaluator: Evaluator,
     format: Format,
     printer: Box<dyn Printer>,
     notes: Notes,
     buffer: Vec<u8>,
-    out: Box<dyn Write>,
-    out_name: String,
+    out: Out,
     /// Whether the reader of a pipe has gone.
     closed: bool,
 }
 
 impl Sink {
-    /// Takes over the output file, if there is one.
     pub fn new(
         args: &Args,
-        file: Option<OutputFile>,
+        out: Out,
         header: &Header,
         selection: &Selection,
         division: Division,
         by_interval: bool,
-    ) -> Result<Self> {
-        let format = args.format();
-        let appends = file.as_ref().is_some_and(OutputFile::appends);
-        let (out, out_name): (Box<dyn Write>, _) = match (file, &args.output.file) {
-            (Some(file), Some(path)) => (Box::new(file.commit()?), path.display().to_string()),
-            _ if matches!(format, Format::Perf(_)) => (Box::new(io::stderr()), "to stderr".into()),
-            _ => (Box::new(io::stdout()), "to stdout".into()),
-        };
-        Ok(Self {
+    ) -> Self {
+        let (format, appends) = (args.format(), out.appends);
+        Self {
             printer: format.printer(Run { header, division: &division, by_interval, appends }),
             evaluator: Evaluator::new(selection, &header.host, division),
             format,
             notes: Notes::default(),
             buffer: Vec::new(),
             out,
-            out_name,
             closed: false,
-        })
+        }
     }
 
     pub fn add(&mut self, sample: &Sample) {
@@ -71,11 +62,11 @@ impl Sink {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let written = self.out.write_all(&self.buffer).and_then(|()| self.out.flush());
+        let written = self.out.writer.write_all(&self.buffer);
         self.buffer.clear();
         match written {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => self.closed = true,
-            _ => written.context(|| format!("cannot write {}", self.out_name))?,
+            _ => written.context(|| format!("cannot write {}", self.out.name))?,
         }
         Ok(())
     }

@@ -6,14 +6,15 @@ mod tree;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use metric_eval::event::is_generic;
 use metric_eval::text::Printable;
 use metric_eval::{Context, Error, Result, cli};
 use metrics_codegen::perf_json;
-use metrics_dsl::{Catalogue, MetricDef, Zen};
+use metrics_dsl::{Catalogue, Formula, MetricDef, Zen};
 use receipt::Receipt;
 use tree::Names;
 
-use crate::export::write_all;
+use crate::export::{note_tracepoints, write_all};
 
 /// Add the metrics to the pmu-events build of a kernel's tools/perf
 ///
@@ -60,6 +61,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let changed = write_all(&files, &root)?;
     write_all(&[Receipt::file_for(&files)], &root)?;
 
+    note_tracepoints(&catalogue);
     cli::print(|out| {
         for ((name, reason), generations) in &skipped {
             writeln!(
@@ -95,21 +97,16 @@ fn without_taken(
         false
     };
     let objection = |metric: &MetricDef| {
-        // An event that has an encoding is known to perf by name only through the tree's JSON.
-        let is_lacking = |name: &&str| {
-            let declared = catalogue.event(name.split(':').next().unwrap_or(name), Some(zen));
-            declared.is_some_and(|it| {
-                it.encoding.is_some() && !it.name.contains('/') && !tree.has_event(&it.name)
-            })
-        };
         if tree.is_taken(&metric.name) {
             return Some("perf already has this name".to_owned());
         }
-        metric
-            .formula
-            .events()
-            .find(is_lacking)
-            .map(|event| format!("perf lacks the event {event}"))
+        let formulas = [&metric.formula].into_iter().chain(&metric.threshold);
+        formulas.flat_map(Formula::events).find_map(|name| {
+            let event = catalogue.event(name.split(':').next()?, Some(zen))?;
+            // perf knows any other core event only through the tree's JSON.
+            (event.pmu() == "cpu" && !event.name.contains('/') && !is_generic(&event.name))
+                .then(|| tree.objection_to(event))?
+        })
     };
     let mut new = catalogue.clone();
     new.metrics.to_mut().retain(|metric| {

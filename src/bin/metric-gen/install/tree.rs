@@ -1,29 +1,41 @@
 //! The names that a perf tree already uses.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs};
 
 use metric_eval::{Context, Error, Result};
 use metrics_codegen::{GeneratedFile, perf_json};
-use metrics_dsl::Zen;
+use metrics_dsl::{EventDef, Zen};
 use serde_json::Value;
 
 /// Names in lower case, as perf matches them in any.
 #[derive(Clone, Default)]
 pub struct Names {
-    events: HashSet<String>,
+    /// With their `EventCode` and `UMask`, where they have the first.
+    events: HashMap<String, Option<[u64; 2]>>,
     metrics_and_groups: HashSet<String>,
 }
 
 impl Names {
-    pub fn has_event(&self, name: &str) -> bool {
-        self.events.contains(&name.to_ascii_lowercase())
+    /// Why perf would not count this core event under its name.
+    pub fn objection_to(&self, event: &EventDef) -> Option<String> {
+        let name = &event.name;
+        let Some(theirs) = self.events.get(&name.to_ascii_lowercase()) else {
+            return Some(format!("perf lacks the event {name}"));
+        };
+        let term = |key: &str| {
+            let mut terms = event.encoding.as_deref()?.split(['/', ',']);
+            number(terms.find_map(|term| term.strip_prefix(key))?)
+        };
+        let ours = [term("event=")?, term("umask=").unwrap_or(0)];
+        ((*theirs)? != ours).then(|| format!("perf has another encoding of {name}"))
     }
 
     pub fn is_taken(&self, name: &str) -> bool {
-        self.has_event(name) || self.metrics_and_groups.contains(&name.to_ascii_lowercase())
+        let name = name.to_ascii_lowercase();
+        self.events.contains_key(&name) || self.metrics_and_groups.contains(&name)
     }
 
     fn add_json(&mut self, json: &[u8]) -> serde_json::Result<()> {
@@ -34,7 +46,9 @@ impl Names {
             let names = |key: &str| {
                 entry[key].as_str().unwrap_or_default().split(';').map(str::to_ascii_lowercase)
             };
-            self.events.extend(names("EventName"));
+            let field = |key: &str| number(entry[key].as_str()?);
+            let encoding = field("EventCode").map(|code| [code, field("UMask").unwrap_or(0)]);
+            self.events.extend(names("EventName").map(|name| (name, encoding)));
             self.metrics_and_groups.extend(names("MetricName").chain(names("MetricGroup")));
         }
         Ok(())
@@ -55,6 +69,13 @@ impl Names {
             }
         }
         Ok(())
+    }
+}
+
+fn number(text: &str) -> Option<u64> {
+    match text.to_ascii_lowercase().strip_prefix("0x") {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
     }
 }
 

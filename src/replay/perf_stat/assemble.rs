@@ -5,12 +5,10 @@ use std::collections::{HashMap, HashSet};
 use metrics_dsl::Missing;
 
 use super::line::{ALWAYS_RUNNING, Count, CountLine};
-use crate::event::Refusal;
 use crate::event::name::{EventName, Form, is_iommu_event, pmu_family};
+use crate::event::{Refusal, generic};
 use crate::host::{IOMMU_PMU, Location};
 use crate::sample::{Gap, Group, Plan, Reading, Source, Target};
-
-const DURATION: &str = "duration_time";
 
 #[derive(Debug, Default)]
 pub(super) struct Interval {
@@ -26,6 +24,7 @@ struct Run {
     counts: Vec<u64>,
     runtime_ns: u64,
     running: u64,
+    dormant: bool,
     /// perf measures `duration_time` anew for each metric, and prints it after its events.
     duration_ns: Option<u64>,
 }
@@ -34,11 +33,16 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
     let mut interval = Interval::default();
     let time_ns = lines.first().and_then(|line| line.time_ns);
     let iommu_fault = iommu_fault(&lines);
+    interval.warn_of(&lines);
+    // perf does not enable the rest of a group either, when it cannot open one event.
+    let all_opened = lines.iter().all(|line| line.count != Count::NotSupported);
     let mut runs: Vec<Run> = Vec::new();
     let (mut last_run, mut numbers) = (HashMap::<Source, usize>::new(), HashMap::new());
     let (mut longest_ns, mut untimed, mut gaps) = (0, 0, HashSet::new());
     for line in lines {
-        if let (DURATION, Count::Counted(ns)) = (line.event.as_str(), &line.count) {
+        if let (Form::Bare("duration_time"), Count::Counted(ns)) =
+            (EventName::parse(&line.event).form, &line.count)
+        {
             runs[untimed..]
                 .iter_mut()
                 .for_each(|run| run.duration_ns = Some(*ns).filter(|ns| *ns > 0));
@@ -60,6 +64,10 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
             (Count::NotSupported, _) => Err(unsupported("perf says it is not supported".into())),
             (_, Some(fault)) => Err(Refusal::new(Missing::Invalid, fault).with_help(
                 "count it with `metric-eval --record`, or in one plain run of `perf stat -a`",
+            )),
+            _ if user_only && generic::happens_only_in_kernel(&event) => Err(Refusal::new(
+                Missing::NoPermission,
+                "perf counted only user space, and it happens in the kernel",
             )),
             (Count::InUnit(unit), _) => {
                 Err(unsupported(format!("perf has turned its count into {unit}")))
@@ -84,10 +92,10 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
             interval.warn("perf has added up IOMMUs that were multiplexed, and leaves out one that never got a counter");
         }
 
+        let dormant = all_opened && line.was_dormant() && !source.is_iommu();
         let continues = |at: &usize| {
             let run = &runs[*at];
-            let same_times = (run.runtime_ns, run.running) == (line.runtime_ns, running);
-            same_times
+            (run.runtime_ns, run.running, run.dormant) == (line.runtime_ns, running, dormant)
                 && run.group.user_only == user_only
                 && run.counts.len() < 64
                 && !run.group.events.contains(&event)
@@ -100,6 +108,7 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
                 counts: Vec::new(),
                 runtime_ns: line.runtime_ns,
                 running,
+                dormant,
                 duration_ns: None,
             });
             runs.len() - 1
@@ -113,10 +122,10 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
     if wall_ns == 0 {
         interval.warn("perf's output does not say how long it counted, so rates are missing; add `-e duration_time`");
     }
-    for Run { group, counts, running, duration_ns, .. } in runs {
+    for Run { group, counts, running, dormant, duration_ns, .. } in runs {
         // Where the length is not known, only the ratio of the two times is used.
-        let enabled_ns =
-            duration_ns.unwrap_or(wall_ns).max(if wall_ns == 0 { ALWAYS_RUNNING } else { 1 });
+        let least_ns = if wall_ns == 0 { ALWAYS_RUNNING } else { 1 };
+        let enabled_ns = if dormant { 0 } else { duration_ns.unwrap_or(wall_ns).max(least_ns) };
         let running_ns =
             (u128::from(enabled_ns) * u128::from(running)).div_ceil(ALWAYS_RUNNING.into());
         interval.plan.groups.push(group);
@@ -126,6 +135,29 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
 }
 
 impl Interval {
+    /// Says what may be other than it looks, and cannot be told from the lines.
+    fn warn_of(&mut self, lines: &[CountLine]) {
+        let name = |at: usize| (&lines[at].event, &lines[at].place);
+        let again = (1..lines.len()).find(|at| name(*at) == name(0));
+        let repeats = |length: &usize| {
+            lines.len().is_multiple_of(*length)
+                && (*length..lines.len()).all(|at| name(at) == name(at - length))
+        };
+        if lines.first().is_some_and(|line| line.time_ns.is_none())
+            && again.is_some_and(|n| repeats(&n))
+        {
+            self.warn("all the events come more than once, and are taken as groups of one run; if they are several runs, keep each in a file of its own");
+        }
+        let instances = lines.iter().map(|line| identify(line, 0).0);
+        let instances = instances.filter(|it| it.is_iommu() && it.pmu != IOMMU_PMU);
+        let count = instances.map(|source| source.pmu).collect::<HashSet<_>>().len();
+        if count > 0 {
+            self.warn(&format!(
+                "`all` sums the IOMMUs that perf's output names ({count}), and the host may have more"
+            ));
+        }
+    }
+
     fn warn(&mut self, warning: &str) {
         if !self.warnings.iter().any(|given| given == warning) {
             self.warnings.push(warning.to_owned());
@@ -146,7 +178,9 @@ fn iommu_fault(lines: &[CountLine]) -> Option<&'static str> {
     } else if counted.iter().any(|line| line.repeated) {
         Some("`perf stat -r` counts only the first IOMMU")
     } else if counted.iter().any(|line| line.place != first.place) {
-        Some("perf opened the IOMMUs on several CPUs, and each copy counts everything")
+        Some(
+            "the IOMMUs stand in several places, as when perf opens them on several CPUs and each copy counts everything",
+        )
     } else {
         None
     }
