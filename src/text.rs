@@ -1,5 +1,6 @@
 //! Text and numbers for people to read.
 
+use std::f64::consts::LOG10_2;
 use std::fmt::{self, Write};
 
 /// Shows text on one line of a terminal, with its control characters spelt out.
@@ -30,7 +31,7 @@ impl fmt::Display for Significant {
             if size == 0.0 {
                 out.write_char('0')
             } else if (1e-6..1e15).contains(&size) {
-                let decimals = (3.0 - size.log10().floor()).max(0.0) as usize;
+                let decimals = (3 - magnitude(size)).max(0) as usize;
                 write!(out, "{value:.decimals$}")
             } else {
                 write!(out, "{value:.3e}")
@@ -55,6 +56,15 @@ impl fmt::Display for Compact {
             false => write!(out, "{:.2e}", self.0),
         })
     }
+}
+
+/// The power of ten of the first digit of a number above 0. `log10` would load libm for every run.
+pub(crate) fn magnitude(size: f64) -> i32 {
+    let mut power = (f64::from((size.to_bits() >> 52) as i32 - 1023) * LOG10_2) as i32 + 2;
+    while power > f64::MIN_10_EXP && 10f64.powi(power) > size {
+        power -= 1;
+    }
+    power
 }
 
 /// The paragraphs of a text, each as one line.
@@ -97,6 +107,15 @@ mod tests {
         let expected =
             ["0", "0", "0.04000", "3.000", "75.00", "1235", "9876543", "1.500e-9", "-2.500"];
         assert_eq!(shown, expected);
+    }
+
+    #[test]
+    fn magnitude_is_the_exponent_of_scientific_notation() {
+        for size in [1e-6, 9.9e-4, 1e-3, 0.1, 0.999, 1.0, 9.99, 10.0, 1e15, 3e-200, 3e200, f64::MAX]
+        {
+            let exponent = format!("{size:e}").split_once('e').unwrap().1.parse();
+            assert_eq!(Ok(magnitude(size)), exponent, "{size}");
+        }
     }
 
     #[test]

@@ -52,8 +52,10 @@ impl Change {
                 .filter(|difference| difference.is_finite())
         };
         let change = values.and_then(|(a, b)| beyond_rounding(b - a));
-        let spread =
-            a.deviation.zip(b.deviation).and_then(|(a, b)| beyond_rounding(2.0 * a.hypot(b)));
+        let spread = a
+            .deviation
+            .zip(b.deviation)
+            .and_then(|(a, b)| beyond_rounding(2.0 * (a * a + b * b).sqrt()));
         let between = if a.between == b.between { a.between } else { Between::Mixed };
         Self { sides, change, spread: spread.map(|spread| (spread, between)), load, direction }
     }

@@ -41,14 +41,15 @@ impl Kind {
 
     /// Whether a reading has a count that cannot be true.
     pub fn is_invalid(self, reading: Option<&Reading>, slot: usize) -> bool {
-        self.scaled_count(reading, slot) == Err(Missing::Invalid)
+        let Some(Reading { enabled_ns, running_ns, counts }) = reading else { return true };
+        running_ns > enabled_ns
+            || counts.get(slot).is_none_or(|count| self.iommu && *count >= STEPPED_BACKWARDS)
     }
 
     fn scaled_count(self, reading: Option<&Reading>, slot: usize) -> Result<f64, Missing> {
         let coverage = self.coverage(reading)?;
         let reading = reading.ok_or(Missing::Invalid)?;
         match *reading.counts.get(slot).ok_or(Missing::Invalid)? {
-            STEPPED_BACKWARDS.. if self.iommu => Err(Missing::Invalid),
             count if self.scaled || coverage == 1.0 => Ok(count as f64),
             count => Ok(count as f64 * reading.enabled_ns as f64 / reading.running_ns as f64),
         }
@@ -83,6 +84,7 @@ pub(super) struct Total {
 }
 
 impl Tally {
+    /// Takes a reading that is not [invalid](Kind::is_invalid).
     pub fn add(&mut self, kind: Kind, reading: Option<&Reading>, slot: usize, wall_ns: u64) {
         match (kind.scaled_count(reading, slot), reading) {
             (Ok(count), Some(reading)) => {

@@ -1,6 +1,6 @@
 //! Axes with round ticks.
 
-use crate::text::Compact;
+use crate::text::{Compact, magnitude};
 
 /// Maps values to a share of an axis's length.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ impl Axis {
         let unit = units.into_iter().find(|(length, _)| high - low >= 4.0 * length);
         let (length, name) = unit.unwrap_or((1.0, "s"));
         let in_units = round_step((high - low) / length / 8.0).unwrap_or(1.0);
-        let decimals = (-in_units.log10().floor()).max(0.0) as usize;
+        let decimals = (-magnitude(in_units)).max(0) as usize;
         let step = in_units * length;
         let ticks = multiples((low / step - 0.01).ceil(), (high / step + 0.01).floor(), step);
         let ticks = ticks.map(|time| (time, format!("{:.decimals$} {name}", time / length)));
@@ -46,7 +46,7 @@ impl Axis {
 
 /// The least of 1, 2 or 5 times a power of ten that reaches `least`.
 fn round_step(least: f64) -> Option<f64> {
-    let power = 10f64.powf(least.log10().floor());
+    let power = 10f64.powi(magnitude(least.is_normal().then_some(least)?));
     let steps = [1.0, 2.0, 5.0, 10.0].map(|factor| factor * power);
     steps.into_iter().find(|step| *step >= least && step.is_normal())
 }
