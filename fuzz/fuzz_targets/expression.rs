@@ -13,7 +13,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     assert!(value.is_err() || value.is_ok_and(|number| number.get().is_finite()));
     // Brackets and escapes can take the printed text past a limit that the given one kept.
     if text.len() < 64 {
-        assert_eq!(Formula::parse(&formula.to_string()).ok().as_ref(), Some(&formula));
+        // As text, since NaN does not equal itself.
+        let again = Formula::parse(&formula.to_string()).unwrap();
+        assert_eq!(format!("{again:?}"), format!("{formula:?}"));
     }
     drop(formula.to_perf());
 });

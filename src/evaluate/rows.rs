@@ -96,6 +96,7 @@ impl ScopeRows {
     }
 
     /// How busy it is: the largest count among the events that `wanted` takes.
+    #[cfg(feature = "top")]
     pub(crate) fn activity(
         &self,
         metrics: &[MetricDef],

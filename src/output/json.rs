@@ -64,6 +64,8 @@ impl Printer for Json {
             self.around_value.push(around);
         }
         self.start.clear();
+        // Room for any time, whose digits vary from one interval to the next.
+        self.start.reserve(128);
         self.start.extend(br#"{"time":"#);
         to_writer(&mut self.start, &rows.time())?;
         self.start.extend(br#","scope":"#);

@@ -42,6 +42,10 @@ impl Lines {
                     self.error(format!("a line may have at most {} MiB", LONGEST_LINE >> 20))
                 );
             }
+            if self.number == 1 && self.is_unfinished() && self.current().contains(&b'\r') {
+                let error = self.error("its lines end in CR alone");
+                return Err(error.with_help("save it with LF or CRLF"));
+            }
             if !self.current().is_empty() {
                 return Ok(true);
             }
@@ -63,13 +67,21 @@ impl Lines {
         !self.line.ends_with(b"\n")
     }
 
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
 
     /// An error at the current line.
     pub fn error(&self, cause: impl Display) -> Error {
-        Error::new(format!("{}, line {}: {cause}", self.name, self.number))
+        self.error_at(self.number, cause)
+    }
+
+    pub fn error_at(&self, number: u64, cause: impl Display) -> Error {
+        Error::new(format!("{}, line {number}: {cause}", self.name))
     }
 }
 

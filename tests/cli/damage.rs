@@ -66,6 +66,8 @@ fn damage_is_reported_with_its_line_and_gives_no_total() {
 fn other_files_are_refused_by_what_they_are() {
     let newer = three_seconds().replace("\"version\":1", "\"version\":2");
     replay(newer, "").assert_refused(1, &["format version 2", "newer metric-eval"]);
+    replay(three_seconds().replace('\n', "\r"), "").assert_refused(1, &["CR alone"]);
+    replay(format!("# mine\n{}", three_seconds()), "").assert_refused(1, &["line 2: a recording"]);
     replay("", "").assert_refused(1, &["is empty"]);
     replay("hello\n", "").assert_refused(1, &["is no recording"]);
     replay([0, 159, 146, 150], "").assert_refused(1, &["not text"]);

@@ -145,6 +145,10 @@ fn what_could_be_misread_is_refused_with_its_line() {
             "line 2: this count is cut off",
         ),
         ("CPU0,100,,page-faults,9,100.00,,\nCPU1,9".into(), "line 2: this count is cut off"),
+        (
+            "CPU0,9,,page-faults,\"1,000,000\",100.00,,\nCPU1,1,,page-faults,9,100.00,,\n".into(),
+            "line 1: this count is damaged",
+        ),
         (CSV.replace("750,", "###750,"), "line 5: `#` stands before"),
         (JSON.replacen('{', r#"{"iommu" : "amd_iommu_0", "#, 1), "metric-eval's own output"),
         (CSV.repeat(2), "line 7: a second run"),

@@ -40,9 +40,7 @@ struct Cli {
     generate: Option<Generate>,
 }
 
-// Deferred, so that a plain run does not build their flags.
 #[derive(Subcommand)]
-#[command(defer = true)]
 enum Task {
     /// List the groups and metrics, or explain those that are named
     List(list::Args),

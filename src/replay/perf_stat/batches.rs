@@ -1,11 +1,14 @@
 //! Parts perf's lines into the counts of each interval.
 
+use std::collections::{HashSet, VecDeque};
+
 use super::line::{self, CountLine};
 use crate::replay::Lines;
-use crate::{Error, Result};
+use crate::{Error, Result, recording};
 
 /// Far more than 768 CPUs with a hundred events each.
 const MOST_COUNTS_AN_INTERVAL: usize = 100_000;
+const MOST_SUSPECTS: usize = 1024;
 
 /// The counts of each whole interval, in the order of time. It ends after an error.
 #[derive(Debug)]
@@ -15,6 +18,8 @@ pub(super) struct Batches {
     next: Option<CountLine>,
     has_counts: bool,
     skipped: u64,
+    /// The last skipped lines of the first interval that have fields, with their numbers.
+    suspects: VecDeque<(u64, String)>,
     is_cut_off: bool,
     /// How many counts the first interval had.
     full_length: Option<usize>,
@@ -24,8 +29,15 @@ impl Batches {
     /// Finds the first count, from the current line on.
     pub fn new(lines: Lines) -> Result<Self> {
         let (has_counts, is_cut_off) = (false, false);
-        let mut batches =
-            Self { lines, next: None, has_counts, skipped: 0, is_cut_off, full_length: None };
+        let mut batches = Self {
+            lines,
+            next: None,
+            has_counts,
+            skipped: 0,
+            suspects: VecDeque::new(),
+            is_cut_off,
+            full_length: None,
+        };
         batches.next = match batches.parse()? {
             None => batches.next_count()?,
             count => count,
@@ -76,6 +88,14 @@ impl Batches {
                 return Err(self.lines.error(cause));
             }
         }
+        // A later interval that lacks a count is told by its length.
+        let events: HashSet<&str> = counts.iter().map(|count| &*count.event).take(256).collect();
+        let names_event = |text: &str| events.iter().any(|event| text.contains(event));
+        if let Some((number, _)) = self.suspects.drain(..).find(|(_, text)| names_event(text)) {
+            return Err(self
+                .lines
+                .error_at(number, "this count is damaged, or not as perf wrote it"));
+        }
         if counts.len() == *self.full_length.get_or_insert(counts.len()) {
             return Ok(Some(counts));
         }
@@ -110,12 +130,19 @@ impl Batches {
             let cause = "this is not text, or is UTF-16 without a byte-order mark";
             return Err(self.lines.error(cause));
         }
+        if recording::Reader::recognises(self.lines.current()) {
+            return Err(self.lines.error("a recording starts here; remove the lines before it"));
+        }
         let count = line::parse(&text).map_err(|cause| self.lines.error(cause))?;
         if count.is_none() && !line::is_perfs_without_count(&text) {
             if self.has_counts && self.lines.is_unfinished() && line::starts_as_count(&text) {
                 return Err(self.lines.error(line::CUT_OFF));
             }
             self.skipped += 1;
+            if self.full_length.is_none() && line::has_fields(&text) {
+                self.suspects.truncate(MOST_SUSPECTS - 1);
+                self.suspects.push_front((self.lines.number(), text.chars().take(256).collect()));
+            }
         }
         self.has_counts |= count.is_some();
         Ok(count)

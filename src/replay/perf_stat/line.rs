@@ -60,6 +60,11 @@ pub(super) fn is_perfs_without_count(line: &str) -> bool {
     line.trim_start().starts_with('#') || marks.iter().any(|mark| line.contains(mark))
 }
 
+/// Whether it has as many separators as a count's line.
+pub(super) fn has_fields(line: &str) -> bool {
+    SEPARATORS.iter().any(|separator| line.matches(separator).nth(3).is_some())
+}
+
 /// Whether a count's line could begin so.
 pub(super) fn starts_as_count(line: &str) -> bool {
     let first = line.trim_start().split([';', '\t', '|', ',', ':']).next().unwrap_or_default();
@@ -103,6 +108,7 @@ fn json(line: &str) -> Parsed {
     }))
 }
 
+const SEPARATORS: [&str; 6] = [";", "\t", "|", ",", "::", ":"];
 const MOST_FIELDS: usize = 64;
 pub(super) const CUT_OFF: &str = "this count is cut off or damaged";
 const CGROUPS: &str = "counts by cgroup may overlap, and are not read; run perf without -G";
@@ -126,7 +132,7 @@ fn mend_decimal_commas(object: &str) -> String {
 /// `[time] [place [counters]] count unit event [variance] runtime percent [metric unit]`
 fn separated(line: &str) -> Parsed {
     let mut doubt = None;
-    for separator in [";", "\t", "|", ",", "::", ":"] {
+    for separator in SEPARATORS {
         let fields = split(line, separator);
         // The event is the first name that follows a count and a unit, and is followed by times.
         for at in 2..fields.len().min(8) {
