@@ -18,6 +18,10 @@ use crate::{Error, Result};
 /// How often a run without a period looks at its counters.
 const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
+/// The same, while a look touches no counter. A starved group picks up stray counts each time that
+/// the kernel tries it, so it should not stay so for long.
+const GLANCE_PERIOD: Duration = Duration::from_millis(250);
+
 /// The longest that it leaves them unread: far less than it takes to fill 47 bits.
 const LONGEST_SAMPLE: Duration = Duration::from_secs(3600);
 
@@ -226,11 +230,13 @@ impl Live {
 
     fn start_counting(&mut self) {
         let since = self.session.start();
-        self.state = State::Counting { since, samples: 0, next_tick: since + self.period() };
+        let next_tick = since + self.period(self.session.next_turn().is_none());
+        self.state = State::Counting { since, samples: 0, next_tick };
     }
 
-    fn period(&self) -> Duration {
-        self.options.period.unwrap_or(LOOK_PERIOD).max(Duration::from_millis(1))
+    fn period(&self, is_undisturbed: bool) -> Duration {
+        let look = if is_undisturbed { GLANCE_PERIOD } else { LOOK_PERIOD };
+        self.options.period.unwrap_or(look).max(Duration::from_millis(1))
     }
 
     /// Sleeps until `deadline`, changing turns on the way. Tells whether the run goes on.
@@ -261,7 +267,7 @@ impl Live {
 /// The next tick of a beat that began at `since`. Ticks count from there, so they do not drift.
 /// After a late one, a tick that is less than half a period away is left out: too short an
 /// interval would give wild rates.
-pub(crate) fn next_tick(since: Instant, period: Duration) -> Instant {
+fn tick_after_now(since: Instant, period: Duration) -> Instant {
     let (elapsed, period) = (since.elapsed().as_nanos(), period.as_nanos().max(1));
     since + Duration::from_nanos((((elapsed + period / 2) / period + 1) * period) as u64)
 }
@@ -285,7 +291,7 @@ impl Samples for Live {
             let skips = self.options.period.is_none()
                 && unread < LONGEST_SAMPLE
                 && self.session.is_undisturbed();
-            let next_tick = self::next_tick(since, self.period());
+            let next_tick = tick_after_now(since, self.period(skips));
             self.state = State::Counting { since, samples: samples + u64::from(!skips), next_tick };
             if !skips {
                 return self.session.sample().map(Some);
