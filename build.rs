@@ -2,7 +2,7 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::{env, fs, io};
 
 use metrics_codegen::{GeneratedFile, perf_json, rust};
@@ -31,7 +31,11 @@ fn gather_cold_code() {
     let variable = |name| env::var(name).unwrap_or_default();
     let has_own_linker = env::var_os("RUSTC_LINKER").is_some()
         || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
-    if variable("PROFILE") == "release" && !has_own_linker {
+    let takes_script = || {
+        let version = Command::new("ld").arg("--version").output();
+        version.is_ok_and(|it| it.stdout.starts_with(b"GNU ld") || it.stdout.starts_with(b"LLD"))
+    };
+    if variable("PROFILE") == "release" && !has_own_linker && takes_script() {
         let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join(LINKER_SCRIPT);
         println!("cargo::rerun-if-changed={LINKER_SCRIPT}");
         println!("cargo::rustc-link-arg-bin=metric-eval=-T{}", script.display());

@@ -208,6 +208,7 @@ impl Live {
         }
         if !self.options.delay.is_zero() {
             if !self.sleep_until(delay_ends) {
+                self.close();
                 return Err(Error::new("the run ended during the delay, so nothing was counted")
                     .with_help("shorten -D"));
             }

@@ -51,13 +51,16 @@ impl Unit {
 
     /// Its words in lower case, with `per` for a slash.
     fn words(&self) -> Vec<String> {
-        let spaced = self.label.to_lowercase().replace('/', " per ").replace('%', " % ");
-        let words = spaced.split(|c: char| !c.is_alphanumeric() && c != '%');
+        let spaced = self.label.replace("Per", " per ").to_lowercase().replace('/', " per ");
+        let words = spaced.split(|c: char| !c.is_alphanumeric());
         words.filter(|word| !word.is_empty()).map(str::to_owned).collect()
     }
 
     pub(crate) fn is_percent(&self) -> bool {
-        self.words().iter().any(|word| ["%", "percent", "percentage", "pct"].contains(&&**word))
+        let label = self.label.to_lowercase();
+        label.contains('%')
+            || label.contains("percent") && !label.contains("percentile")
+            || label == "pct"
     }
 
     pub(crate) fn per(&self) -> Option<Per> {
@@ -81,7 +84,8 @@ impl Unit {
         let is_size = |word: &str| {
             word.strip_prefix(['k', 'm', 'g']).is_some_and(|rest| ["", "b", "ib"].contains(&rest))
         };
-        unit.scale.fract() == 0.0
+        unit.scale > 1.0
+            && unit.scale.fract() == 0.0
             && matches!(&unit.words()[..], [size, next, ..] if is_size(size) && next != "per")
     }
 }
@@ -98,6 +102,9 @@ mod tests {
             ("per_sec", Some(Per::Second), 1.0),
             ("misses/min", Some(Per::OtherTime), 1.0),
             ("GHz", Some(Per::OtherTime), 1.0),
+            ("FaultsPerSec", Some(Per::Second), 1.0),
+            ("faults (99th pct)", None, 1.0),
+            ("Percent", None, 100.0),
             ("mappers", None, 1.0),
             ("reads/miss", None, 1.0),
             ("miss %", None, 100.0),
@@ -106,7 +113,7 @@ mod tests {
             let unit = Unit::parse(label);
             assert_eq!((unit.per(), unit.scale), (per, scale), "{label}");
         }
-        let sizes = ["4KiB misses/s", "2M pages", "4KiB/s", "1e-6MB read", "MB read/s"];
+        let sizes = ["4KiB misses/s", "2M pages", "4KiB/s", "1e-6MB read", "1MB read"];
         let found = sizes.map(Unit::starts_with_size);
         assert_eq!(found, [true, true, false, false, false]);
     }

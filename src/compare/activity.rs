@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use metrics_dsl::MetricDef;
 
 use super::run::Run;
+use super::work::Kind;
 use crate::evaluate::{Rows, Scope};
 use crate::event::name::is_iommu_event;
 
@@ -40,21 +41,23 @@ impl Counts {
 
 /// For each side, how often a second the most frequent sign of traffic came in its least busy run.
 ///
-/// A sign is an event that every run counted, of the metric or of its IOMMUs. A cost is none:
-/// that it falls is what a change is made for.
+/// A sign is an event that every run counted. A cost is none, since a change is made so that it
+/// falls; only a ratio that has nothing else goes by its own costs.
 pub(super) fn of_sides(sides: [&[Run]; 2], metric: &MetricDef, scope: &Scope) -> Option<[f64; 2]> {
     let (first, runs) = (sides[0].first()?, || sides.into_iter().flatten());
+    let common = first.counts.of(scope).map(|(event, _)| event);
+    let common: Vec<&str> =
+        common.filter(|it| runs().all(|run| run.counts.get(scope, it).is_some())).collect();
     let of_iommus = metric.formula.events().any(is_iommu_event);
-    let is_sign = |event: &&str| {
-        let bears = match of_iommus {
-            true => is_iommu_event(event),
-            false => metric.formula.events().any(|own| own == *event),
-        };
-        bears
-            && !first.selection.is_cost(event)
-            && runs().all(|run| run.counts.get(scope, event).is_some())
-    };
-    let signs: Vec<&str> = first.counts.of(scope).map(|(event, _)| event).filter(is_sign).collect();
+    let is_own = |event: &str| metric.formula.events().any(|own| own == event);
+    let is_traffic = |event: &str| !first.selection.is_cost(event);
+    let choices: [&dyn Fn(&str) -> bool; 3] = [
+        &|event| !of_iommus && is_own(event) && is_traffic(event),
+        &|event| is_iommu_event(event) == of_iommus && is_traffic(event),
+        &|event| is_own(event) && Kind::of(metric) == Kind::Ratio,
+    ];
+    let signs = choices.map(|is_sign| Vec::from_iter(common.iter().filter(|it| is_sign(it))));
+    let signs = signs.into_iter().find(|signs| !signs.is_empty())?;
     let of_run = |run: &Run| {
         let counts = signs.iter().filter_map(|event| run.counts.get(scope, event));
         Some(counts.reduce(f64::max)? / run.findings.seconds()?)

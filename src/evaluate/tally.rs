@@ -95,8 +95,7 @@ impl Tally {
                 self.measured = true;
                 self.user_only |= kind.user_only;
             }
-            // Its task slept, or perf was told to pause. That is no count of the interval, and
-            // adds nothing to a total, as in perf's own.
+            // Its task slept, as far as perf's output tells. That adds nothing to a total.
             (_, Some(Reading { enabled_ns: 0, running_ns: 0, .. })) if kind.scaled => {
                 self.dormant_ns += wall_ns as f64;
                 self.present_ns = self.present_ns.saturating_add(wall_ns);

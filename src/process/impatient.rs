@@ -36,8 +36,11 @@ impl<W: AsFd + Write> Write for Impatient<W> {
                 return Err(ErrorKind::BrokenPipe.into());
             }
         }
-        // A pipe that has room takes this much without blocking.
-        self.out.write(&bytes[..bytes.len().min(libc::PIPE_BUF)])
+        // A pipe that has room takes this much without blocking. It may be the last that it gets,
+        // so it ends with a whole line.
+        let piece = &bytes[..bytes.len().min(libc::PIPE_BUF)];
+        let lines = piece.iter().rposition(|byte| *byte == b'\n').map(|last| &piece[..=last]);
+        self.out.write(lines.unwrap_or(piece))
     }
 
     fn flush(&mut self) -> io::Result<()> {

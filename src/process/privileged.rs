@@ -1,6 +1,8 @@
 //! Tells a program that the kernel will not let anyone count.
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
@@ -35,7 +37,13 @@ fn privilege(path: PathBuf) -> Option<&'static str> {
     let is_honoured = !statvfs(&path).ok()?.f_flag.contains(StatVfsMountFlags::NOSUID)
         && rustix::thread::no_new_privs() != Ok(true);
     let file = path.metadata().ok().filter(|file| is_honoured && file.is_file())?;
-    if file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw() {
+    // The kernel takes no privilege from a script.
+    let mut start = [0; 2];
+    let is_script =
+        File::open(&path).and_then(|mut it| it.read_exact(&mut start)).is_ok() && start == *b"#!";
+    if is_script {
+        None
+    } else if file.mode() & libc::S_ISUID != 0 && file.uid() != geteuid().as_raw() {
         Some("is setuid")
     } else if file.mode() & libc::S_ISGID != 0 && file.gid() != getegid().as_raw() {
         Some("is setgid")

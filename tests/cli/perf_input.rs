@@ -33,7 +33,9 @@ fn formula(text: &str, output: &str, arguments: &str) -> Outcome {
 fn every_spelling_of_one_run_gives_its_values() {
     let with_commas = |text: &str| text.replace(".0", ",0");
     let chatter = |text: &str| {
-        format!("copied 12,5 MB, 3 files, 0 errors\n{{\"level\": 3}}\n{text}1,2,3,4,5\nbye\n")
+        format!(
+            "copied 12,5 MB, 3 files, 0 errors\n{{\"level\": 3}}\n+ perf stat -x, -e a,b,duration_time,c\n{text}1,2,3,4,5\n100 done"
+        )
     };
     let mut spellings: Vec<Vec<u8>> =
         [CSV, JSON].iter().flat_map(|text| as_people_save(text)).collect();
@@ -51,6 +53,7 @@ fn every_spelling_of_one_run_gives_its_values() {
             chatter(CSV),
             chatter(JSON),
             format!("no newline{JSON}"),
+            format!("{}\n{CSV}", "## ".repeat(100_000)),
         ]
         .map(String::into_bytes),
     );
@@ -174,12 +177,20 @@ fn a_log_with_lines_removed_gives_no_wrong_rate() {
     let rate = |times, flags| formula("faults / duration_time", &steady(times), flags);
     let tail = rate(&[98, 99, 100], "");
     assert_eq!(values(&tail), [Some(1000.0); 2]);
-    tail.assert_said(&["starts in mid-run"]);
+    tail.assert_said(&["start in mid-run"]);
 
     let gap = rate(&[1, 2, 3, 14, 15], "");
     assert_eq!(values(&gap), [Some(1000.0), Some(1000.0), Some(1000.0), None, Some(1000.0)]);
     gap.assert_said(&["gap before 14.000 s"]);
     assert_eq!(values(&rate(&[1, 2, 3, 14, 15], "-I 0")), [Some(1000.0)]);
+
+    let timed = |(time, seconds): (u64, u64)| {
+        format!("{time}.000000000,{},,page-faults,{seconds}000000000,100.00,,\n", 1000 * seconds)
+    };
+    let held_up = [(7, 7), (8, 1), (9, 1), (10, 1), (15, 5), (16, 1)].map(timed).concat();
+    let dated = format!("# started on a day\n{}", steady(&[7, 8, 9]));
+    assert_eq!(values(&formula("faults", &held_up, "-I 0")), [Some(16_000.0)]);
+    assert_eq!(values(&formula("faults", &dated, "-I 0")), [Some(3000.0)]);
 
     let cut = formula("faults", &(steady(&[1, 2]) + "3.000000000,10"), "");
     assert_eq!(values(&cut), [Some(1000.0); 2]);
@@ -194,6 +205,9 @@ fn the_sleep_of_a_task_adds_nothing_to_its_total() {
     assert_eq!(values(&formula("faults", &output, "")), [None, Some(1000.0), None, None]);
     assert_eq!(values(&formula("faults", &output, "-I 0")), [Some(1000.0)]);
     assert_eq!(values(&formula("faults / duration_time", &output, "-I 0")), [Some(250.0)]);
+
+    let paused = formula("faults / duration_time", &format!("Events disabled\n{output}"), "-I 0");
+    assert_eq!(values(&paused), [Some(1000.0)]);
 
     let starved = formula("faults", &(steady(&[1]) + &asleep(2, "0.00")), "-I 0").rows();
     assert_eq!(

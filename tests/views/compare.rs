@@ -251,6 +251,15 @@ fn costs_that_all_but_vanish_are_no_sign_of_idleness() {
 }
 
 #[test]
+fn a_ratio_of_costs_is_as_busy_as_they_are() {
+    let run = |counts: &[u64]| steady(&["page_tbl_read_tot", "page_tbl_read_nst"], &[counts]);
+    let scratch = scratch([("a", run(&[100_000, 50_000])), ("b", run(&[10, 1]))]);
+    let metric = "lpm_iommu_ptw_nested_read_ratio";
+    let rows = compare(&scratch, &format!("a b -M {metric}"));
+    assert_eq!(rows.row("all", metric)["verdict"], "nearly-idle");
+}
+
+#[test]
 fn less_traffic_is_no_improvement_unless_the_work_was_done() {
     let run = |counts: &[&[u64]]| steady(&["mem_dte_hit", "mem_dte_mis"], counts);
     let scratch = scratch([

@@ -34,8 +34,6 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
     let time_ns = lines.first().and_then(|line| line.time_ns);
     let iommu_fault = iommu_fault(&lines);
     interval.warn_of(&lines);
-    // perf does not enable the rest of a group either, when it cannot open one event.
-    let all_opened = lines.iter().all(|line| line.count != Count::NotSupported);
     let mut runs: Vec<Run> = Vec::new();
     let (mut last_run, mut numbers) = (HashMap::<Source, usize>::new(), HashMap::new());
     let (mut longest_ns, mut untimed, mut gaps) = (0, 0, HashSet::new());
@@ -92,7 +90,10 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
             interval.warn("perf has added up IOMMUs that were multiplexed, and leaves out one that never got a counter");
         }
 
-        let dormant = all_opened && line.was_dormant() && !source.is_iommu();
+        let dormant = line.was_dormant() && !source.is_iommu();
+        if dormant && time_ns.is_some() {
+            interval.warn("a counter that was not enabled is taken as a sleeping task's; if perf was paused, rates over that time are too low");
+        }
         let continues = |at: &usize| {
             let run = &runs[*at];
             (run.runtime_ns, run.running, run.dormant) == (line.runtime_ns, running, dormant)

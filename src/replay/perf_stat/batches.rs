@@ -17,6 +17,10 @@ pub(super) struct Batches {
     /// The first count of the next interval.
     next: Option<CountLine>,
     has_counts: bool,
+    /// Whether it has the line with which perf starts a file.
+    pub is_dated: bool,
+    /// Whether perf has said that it was told to pause.
+    was_paused: bool,
     skipped: u64,
     /// The last skipped lines of the first interval that have fields, with their numbers.
     suspects: VecDeque<(u64, String)>,
@@ -33,6 +37,8 @@ impl Batches {
             lines,
             next: None,
             has_counts,
+            is_dated: false,
+            was_paused: false,
             skipped: 0,
             suspects: VecDeque::new(),
             is_cut_off,
@@ -90,7 +96,8 @@ impl Batches {
         }
         // A later interval that lacks a count is told by its length.
         let events: HashSet<&str> = counts.iter().map(|count| &*count.event).take(256).collect();
-        let names_event = |text: &str| events.iter().any(|event| text.contains(event));
+        let names_event =
+            |text: &str| events.iter().any(|event| line::has_event_field(text, event));
         if let Some((number, _)) = self.suspects.drain(..).find(|(_, text)| names_event(text)) {
             return Err(self
                 .lines
@@ -133,7 +140,12 @@ impl Batches {
         if recording::Reader::recognises(self.lines.current()) {
             return Err(self.lines.error("a recording starts here; remove the lines before it"));
         }
-        let count = line::parse(&text).map_err(|cause| self.lines.error(cause))?;
+        self.is_dated |= text.starts_with("# started on");
+        self.was_paused |= text.starts_with("Events disabled");
+        let mut count = line::parse(&text).map_err(|cause| self.lines.error(cause))?;
+        if let Some(count) = count.as_mut().filter(|it| self.was_paused && it.was_dormant()) {
+            count.running = 0;
+        }
         if count.is_none() && !line::is_perfs_without_count(&text) {
             if self.has_counts && self.lines.is_unfinished() && line::starts_as_count(&text) {
                 return Err(self.lines.error(line::CUT_OFF));

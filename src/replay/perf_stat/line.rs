@@ -30,9 +30,12 @@ pub(super) enum Count {
 }
 
 impl CountLine {
-    /// Whether its counter was never enabled, as a sleeping task's is not.
+    /// Whether its counter was never enabled, and may be that of a task which slept.
     pub fn was_dormant(&self) -> bool {
-        (&self.count, self.runtime_ns, self.running) == (&Count::NotCounted, 0, ALWAYS_RUNNING)
+        let is_of_cpus = self.counters.is_some() || self.place.starts_with("CPU");
+        !is_of_cpus
+            && (&self.count, self.runtime_ns, self.running)
+                == (&Count::NotCounted, 0, ALWAYS_RUNNING)
     }
 }
 
@@ -42,16 +45,15 @@ pub(super) const ALWAYS_RUNNING: u64 = 10_000;
 pub(super) type Parsed = Result<Option<CountLine>, String>;
 
 pub(super) fn parse(line: &str) -> Parsed {
-    let trimmed = line.trim_start_matches(' ');
-    if let Some(comment) = trimmed.strip_prefix('#') {
-        // A progress bar without a newline would hide a count, and leave a sum short.
-        let hides_count = !comment.starts_with(' ') && parse(comment.trim_matches('#')) != Ok(None);
-        if hides_count { Err("`#` stands before this count".to_owned()) } else { Ok(None) }
-    } else if line.contains("\"counter-value\"") {
-        json(line)
-    } else {
-        separated(trimmed)
-    }
+    let count = |text: &str| {
+        if text.contains("\"counter-value\"") { json(text) } else { separated(text) }
+    };
+    let line = line.trim_start_matches(' ');
+    let Some(comment) = line.strip_prefix('#') else { return count(line) };
+    // A progress bar without a newline would hide a count, and leave a sum short.
+    let hides_count =
+        !comment.starts_with(' ') && count(comment.trim_start_matches(['#', ' '])) != Ok(None);
+    if hides_count { Err("`#` stands before this count".to_owned()) } else { Ok(None) }
 }
 
 /// Whether it is a comment, or a metric with the other fields empty.
@@ -65,10 +67,18 @@ pub(super) fn has_fields(line: &str) -> bool {
     SEPARATORS.iter().any(|separator| line.matches(separator).nth(3).is_some())
 }
 
+/// Whether `event` stands in it as in a count's line: as a field, after that of a unit.
+pub(super) fn has_event_field(line: &str, event: &str) -> bool {
+    let fields = |(s, unit)| format!("{s}{unit}{s}{event}{s}");
+    let mut forms = SEPARATORS.iter().flat_map(|s| ["", "msec", "ns"].map(|unit| (s, unit)));
+    line.contains(event) && forms.any(|form| line.replace('"', "").contains(&fields(form)))
+}
+
 /// Whether a count's line could begin so.
 pub(super) fn starts_as_count(line: &str) -> bool {
     let first = line.trim_start().split([';', '\t', '|', ',', ':']).next().unwrap_or_default();
-    first.starts_with(|c: char| c.is_ascii_digit() || "{<".contains(c))
+    fixed(first, 0).is_some()
+        || first.starts_with(['{', '<'])
         || ["S", "N", "C", "CP", "CPU"].contains(&first)
         || is_place(first)
 }

@@ -20,9 +20,30 @@ const LOOKAHEAD: usize = 5;
 pub(super) struct Reader {
     batches: Batches,
     ahead: VecDeque<Result<Vec<CountLine>>>,
-    /// perf's `-I`, where the file is long enough to tell.
-    period_ns: Option<u64>,
+    /// A usual interval, where the file is long enough to tell.
+    usual: Option<Extent>,
     warned: HashSet<String>,
+}
+
+/// An interval's length, and the longest time that a counter ran in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Extent {
+    length_ns: u64,
+    runtime_ns: u64,
+}
+
+impl Extent {
+    fn of(counts: &[CountLine], start_ns: u64) -> Option<Self> {
+        let length_ns = time_of(counts)?.checked_sub(start_ns)?;
+        Some(Self { length_ns, runtime_ns: counts.iter().map(|it| it.runtime_ns).max()? })
+    }
+
+    /// Whether it is too long, and its run time does not show that perf was only held up.
+    fn may_lack_lines(self, usual: Self) -> bool {
+        let load = |it: Self| it.runtime_ns as f64 / it.length_ns as f64;
+        let ran_throughout = (load(self) / load(usual) - 1.0).abs() < 0.05;
+        self.length_ns / 19 > usual.length_ns / 10 && !ran_throughout
+    }
 }
 
 impl Reader {
@@ -30,12 +51,14 @@ impl Reader {
     pub fn new(lines: Lines) -> Result<(Self, Header)> {
         let mut batches = Batches::new(lines)?;
         let ahead: VecDeque<_> = batches.by_ref().take(LOOKAHEAD).collect();
-        let times: Vec<u64> = ahead.iter().flatten().filter_map(|it| time_of(it)).collect();
-        let mut lengths: Vec<u64> = times.windows(2).rev().skip(1).map(|t| t[1] - t[0]).collect();
-        lengths.sort_unstable();
-        let period_ns = lengths.get(lengths.len().saturating_sub(1) / 2).copied();
-        let header = Header { by_interval: !times.is_empty(), ..Header::default() };
-        Ok((Self { batches, ahead, period_ns, warned: HashSet::new() }, header))
+        let whole: Vec<_> = ahead.iter().flatten().collect();
+        let extent = |pair: &[&Vec<CountLine>]| Extent::of(pair[1], time_of(pair[0])?);
+        let mut extents: Vec<_> = whole.windows(2).rev().skip(1).filter_map(extent).collect();
+        extents.sort_unstable();
+        let usual = extents.get(extents.len().saturating_sub(1) / 2).copied();
+        let by_interval = whole.first().is_some_and(|counts| time_of(counts).is_some());
+        let header = Header { by_interval, ..Header::default() };
+        Ok((Self { batches, ahead, usual, warned: HashSet::new() }, header))
     }
 
     /// Replaces `sample` with the next one, and tells whether there was one.
@@ -45,17 +68,19 @@ impl Reader {
             warnings.extend(self.batches.take_warnings());
             return Ok(false);
         };
+        let extent = Extent::of(&counts, sample.end_ns);
         let mut interval = assemble::assemble(counts, sample.end_ns);
         warnings.extend(interval.warnings.into_iter().filter(|w| self.warned.insert(w.clone())));
         (sample.start_ns, sample.end_ns) = (sample.end_ns, interval.end_ns);
 
-        // Either lines were removed or perf was held up, so its counts have no known length.
-        let length_ns = sample.end_ns.saturating_sub(sample.start_ns);
-        if self.period_ns.is_some_and(|period| length_ns / 19 > period / 10) {
+        let is_true_start = sample.start_ns == 0 && self.batches.is_dated;
+        if !is_true_start
+            && extent.zip(self.usual).is_some_and(|(it, usual)| it.may_lack_lines(usual))
+        {
             let (name, seconds) = (self.batches.name(), sample.end_ns as f64 / 1e9);
             if sample.start_ns == 0 {
                 warnings.push(format!(
-                    "{name} starts in mid-run, so its first interval, at {seconds:.3} s, is left out"
+                    "{name} seems to start in mid-run, so its first interval, at {seconds:.3} s, is left out"
                 ));
                 return self.read(sample, warnings);
             }

@@ -60,7 +60,7 @@ pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
     let cannot_record = || format!("cannot write {}", record.unwrap_or("".as_ref()).display());
     let mut header = live.header().clone();
     (header.label, header.by_interval) = (args.label.clone(), by_interval);
-    let recorder = recording.map(|file| Recorder::new(file, &header));
+    let recorder = recording.map(|file| Recorder::new(live.signals().impatient(file), &header));
     let mut recorder = recorder.transpose().context(cannot_record)?;
 
     // A failure of one output ends the run, and the other still gets all that was counted.

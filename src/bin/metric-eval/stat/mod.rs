@@ -20,7 +20,7 @@ pub fn run(mut args: Args) -> Result<u8> {
     args.output.file.take_if(|path| path.as_os_str() == "-");
     if args.record.as_deref() == Some(Path::new("-")) {
         return Err(Error::usage("--record takes a file")
-            .with_help("for a pipe, give `--record /dev/stdout`, and -o for the values"));
+            .with_help("for a pipe, give a named one, or bash's `>(COMMAND)`"));
     }
     let catalogue = definitions::load(&args.metrics_file)?;
     match &args.replay {
