@@ -118,14 +118,15 @@ fn odd_contents_give_a_cause_and_no_number() {
         (format!("{PMU}/cpumask"), "", "amd_iommu_0/cpumask"),
         (format!("{PMU}/cpumask"), "0-3", "does not name one CPU"),
         (format!("{PMU}/format/csource"), "config:0-99", "no event or field `csource`"),
-        (format!("{PMU}/events/mem_dte_hit"), "csource=0x100", "does not fit"),
-        (format!("{PMU}/events/mem_dte_hit"), "csource=?", "holds no number"),
-        (format!("{PMU}/events/mem_dte_hit"), "", "names no event"),
+        (format!("{PMU}/events/mem_dte_mis"), "csource=0x100", "does not fit"),
+        (format!("{PMU}/events/mem_dte_mis"), "csource=?", "holds no number"),
+        (format!("{PMU}/events/mem_dte_mis"), "", "names no event"),
         ("sys/devices/system/cpu/online".into(), "\u{1b}[2J", r"`\u{1b}[2J` is not a list of CPUs"),
     ] {
         let tree = tree();
         tree.write(&file, content);
-        let mut command = tree.command("-M iommudte -a -- true");
+        // One event, since a want of permission for another would be named first.
+        let mut command = tree.command("-M lpm_iommu_dte_misses_per_sec -a -- true");
         command.env("SYSFS_PATH", tree.path("sys")).env("PERF_CPUID", "AuthenticAMD-23-31");
         Outcome::of(&mut command).assert_refused(1, &[words]);
     }
