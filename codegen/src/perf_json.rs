@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use metrics_dsl::{Catalogue, Constraint, Formula, MetricDef, UnsafeInPerf, Zen, is_tracepoint};
+use metrics_dsl::{Catalogue, Constraint, MetricDef, UnsafeInPerf, Zen, is_tracepoint};
 use serde::Serialize;
 
 use crate::GeneratedFile;
@@ -65,8 +65,7 @@ pub fn files<'a>(catalogue: &'a Catalogue) -> Result<Vec<GeneratedFile>, Error> 
 /// A tracepoint that the metric reads. perf takes the name after its colon for modifiers, so such a
 /// metric would fail its whole group, and perf's own tests.
 pub fn tracepoint(metric: &MetricDef) -> Option<&str> {
-    let formulas = [&metric.formula].into_iter().chain(&metric.threshold);
-    formulas.flat_map(Formula::events).find(|event| is_tracepoint(event))
+    metric.all_events().find(|event| is_tracepoint(event))
 }
 
 /// The folder of a generation, below perf's `pmu-events`.

@@ -128,6 +128,13 @@ impl Constraint {
     }
 }
 
+impl MetricDef {
+    /// The events of its formula, then those of its threshold. One may come twice.
+    pub fn all_events(&self) -> impl Iterator<Item = &str> {
+        [&self.formula].into_iter().chain(&self.threshold).flat_map(Formula::events)
+    }
+}
+
 impl EventDef {
     /// The PMU or tracepoint system that it is declared in.
     pub fn pmu(&self) -> &str {

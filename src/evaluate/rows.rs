@@ -95,19 +95,6 @@ impl ScopeRows {
         self.rows.binary_search_by_key(&metric, |row| row.metric).ok().map(|at| &self.rows[at])
     }
 
-    /// How busy it is: the largest count among the events that `wanted` takes.
-    #[cfg(feature = "top")]
-    pub(crate) fn activity(
-        &self,
-        metrics: &[MetricDef],
-        wanted: impl Fn(&str) -> bool,
-    ) -> Option<f64> {
-        let counts =
-            self.rows.iter().flat_map(|r| metrics[r.metric].formula.events().zip(&r.counts));
-        let counts = counts.filter(|(event, _)| wanted(event));
-        counts.filter_map(|(_, count)| count.value.ok()).reduce(f64::max)
-    }
-
     /// Whether something was counted here, and every count was 0.
     pub fn is_idle(&self) -> bool {
         let counts = self.rows.iter().flat_map(|row| &row.counts);

@@ -1,7 +1,9 @@
 //! The events that the kernel's ABI names: software, hardware and cache events.
 
 use super::name::{EventName, Form};
-use crate::sys::perf::bindings::{PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE};
+use crate::sys::perf::bindings::{
+    PERF_TYPE_HARDWARE, PERF_TYPE_HW_CACHE, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT,
+};
 
 /// Type, config and spellings; the first spelling is the canonical one.
 const NAMED: [(u32, u64, &[&str]); 20] = [
@@ -60,18 +62,18 @@ pub(super) fn encoding(name: &str) -> Option<(u32, u64)> {
     })
 }
 
-/// Whether a software event only ever happens in the kernel, so that user space alone counts 0.
-pub(super) fn is_kernel_only(software_config: u64) -> bool {
-    matches!(software_config, 3 | 4 | 11)
+/// Whether an event only ever happens in the kernel, so that user space alone counts 0.
+pub(super) fn is_kernel_only(kind: u32, config: u64) -> bool {
+    matches!((kind, config), (PERF_TYPE_TRACEPOINT, _) | (PERF_TYPE_SOFTWARE, 3 | 4 | 11))
 }
 
-/// The same of any event, by its name alone.
+/// The same, by its name alone.
 pub(crate) fn happens_only_in_kernel(event: &str) -> bool {
     match EventName::parse(event).form {
         Form::Tracepoint { .. } => true,
-        Form::Bare(name) => named(name).is_some_and(|(kind, config, _)| {
-            *kind == PERF_TYPE_SOFTWARE && is_kernel_only(*config)
-        }),
+        Form::Bare(name) => {
+            encoding(name).is_some_and(|(kind, config)| is_kernel_only(kind, config))
+        }
         Form::Terms { .. } => false,
     }
 }

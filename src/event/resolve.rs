@@ -81,11 +81,7 @@ impl Event {
 
     /// Whether a count of user space alone means something. For the others it would be a false 0.
     pub(crate) fn happens_in_user_space(&self) -> bool {
-        let in_kernel = match self.attr().type_ {
-            PERF_TYPE_TRACEPOINT => true,
-            PERF_TYPE_SOFTWARE => generic::is_kernel_only(self.config[0]),
-            _ => false,
-        };
+        let in_kernel = generic::is_kernel_only(self.attr().type_, self.config[0]);
         !in_kernel && !self.modifiers.contains(['k', 'h'])
     }
 }

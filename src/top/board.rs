@@ -3,6 +3,8 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use metrics_dsl::MetricDef;
+
 use crate::evaluate::{Division, Evaluator, Scope, ScopeRows};
 use crate::event::name::is_iommu_event;
 use crate::output::plan_notes;
@@ -81,8 +83,8 @@ impl Board {
             let scopes =
                 rows.scopes.iter().filter(|rows| position == 0 || rows.scope != Scope::All);
             self.entries.extend(scopes.enumerate().map(|(rank, scope)| {
-                let of_iommus = scope.activity(rows.metrics, is_iommu_event);
-                let activity = of_iommus.or_else(|| scope.activity(rows.metrics, |_| true));
+                let of_iommus = largest_count(scope, rows.metrics, is_iommu_event);
+                let activity = of_iommus.or_else(|| largest_count(scope, rows.metrics, |_| true));
                 Entry { values: scope.clone(), activity, rank }
             }));
         }
@@ -140,4 +142,15 @@ impl Board {
         };
         Some(nearest.filter(|parent| self.entry(parent).is_some()).unwrap_or(Scope::All))
     }
+}
+
+/// How busy a scope is: the largest count among the events that `wanted` takes.
+fn largest_count(
+    scope: &ScopeRows,
+    metrics: &[MetricDef],
+    wanted: impl Fn(&str) -> bool,
+) -> Option<f64> {
+    let counts = scope.rows.iter().flat_map(|r| metrics[r.metric].formula.events().zip(&r.counts));
+    let counts = counts.filter(|(event, _)| wanted(event));
+    counts.filter_map(|(_, count)| count.value.ok()).reduce(f64::max)
 }

@@ -139,18 +139,18 @@ impl Interval {
     /// Says what may be other than it looks, and cannot be told from the lines.
     fn warn_of(&mut self, lines: &[CountLine]) {
         let name = |at: usize| (&lines[at].event, &lines[at].place);
-        let again = (1..lines.len()).find(|at| name(*at) == name(0));
+        let again = || (1..lines.len()).find(|at| name(*at) == name(0));
         let repeats = |length: &usize| {
             lines.len().is_multiple_of(*length)
                 && (*length..lines.len()).all(|at| name(at) == name(at - length))
         };
         if lines.first().is_some_and(|line| line.time_ns.is_none())
-            && again.is_some_and(|n| repeats(&n))
+            && again().is_some_and(|n| repeats(&n))
         {
             self.warn("all the events come more than once, and are taken as groups of one run; if they are several runs, keep each in a file of its own");
         }
-        let instances = lines.iter().map(|line| identify(line, 0).0);
-        let instances = instances.filter(|it| it.is_iommu() && it.pmu != IOMMU_PMU);
+        let of_iommus = lines.iter().filter(|line| is_iommu_event(&line.event));
+        let instances = of_iommus.map(|line| identify(line, 0).0).filter(|it| it.pmu != IOMMU_PMU);
         let count = instances.map(|source| source.pmu).collect::<HashSet<_>>().len();
         if count > 0 {
             self.warn(&format!(

@@ -32,16 +32,15 @@ pub(super) struct Batches {
 impl Batches {
     /// Finds the first count, from the current line on.
     pub fn new(lines: Lines) -> Result<Self> {
-        let (has_counts, is_cut_off) = (false, false);
         let mut batches = Self {
             lines,
             next: None,
-            has_counts,
+            has_counts: false,
             is_dated: false,
             was_paused: false,
             skipped: 0,
             suspects: VecDeque::new(),
-            is_cut_off,
+            is_cut_off: false,
             full_length: None,
         };
         batches.next = match batches.parse()? {
@@ -95,13 +94,8 @@ impl Batches {
             }
         }
         // A later interval that lacks a count is told by its length.
-        let events: HashSet<&str> = counts.iter().map(|count| &*count.event).take(256).collect();
-        let names_event =
-            |text: &str| events.iter().any(|event| line::has_event_field(text, event));
-        if let Some((number, _)) = self.suspects.drain(..).find(|(_, text)| names_event(text)) {
-            return Err(self
-                .lines
-                .error_at(number, "this count is damaged, or not as perf wrote it"));
+        if self.full_length.is_none() {
+            self.refuse_skipped_counts(&counts)?;
         }
         if counts.len() == *self.full_length.get_or_insert(counts.len()) {
             return Ok(Some(counts));
@@ -112,6 +106,17 @@ impl Batches {
         }
         self.is_cut_off = true;
         Ok(None)
+    }
+
+    /// Fails if a skipped line names one of the events of `counts`, whose sum would then be short.
+    fn refuse_skipped_counts(&mut self, counts: &[CountLine]) -> Result<()> {
+        let events: HashSet<&str> = counts.iter().map(|count| &*count.event).take(256).collect();
+        let names_event =
+            |text: &str| events.iter().any(|event| line::has_event_field(text, event));
+        let Some((number, _)) = self.suspects.drain(..).find(|(_, text)| names_event(text)) else {
+            return Ok(());
+        };
+        Err(self.lines.error_at(number, "this count is damaged, or not as perf wrote it"))
     }
 
     fn next_count(&mut self) -> Result<Option<CountLine>> {

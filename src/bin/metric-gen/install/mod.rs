@@ -10,7 +10,7 @@ use metric_eval::event::is_generic;
 use metric_eval::text::Printable;
 use metric_eval::{Context, Error, Result, cli};
 use metrics_codegen::perf_json;
-use metrics_dsl::{Catalogue, Formula, MetricDef, Zen};
+use metrics_dsl::{Catalogue, MetricDef, Zen};
 use receipt::Receipt;
 use tree::Names;
 
@@ -100,8 +100,7 @@ fn without_taken(
         if tree.is_taken(&metric.name) {
             return Some("perf already has this name".to_owned());
         }
-        let formulas = [&metric.formula].into_iter().chain(&metric.threshold);
-        formulas.flat_map(Formula::events).find_map(|name| {
+        metric.all_events().find_map(|name| {
             let event = catalogue.event(name.split(':').next()?, Some(zen))?;
             // perf knows any other core event only through the tree's JSON.
             (event.pmu() == "cpu" && !event.name.contains('/') && !is_generic(&event.name))
