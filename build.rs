@@ -2,21 +2,19 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::{env, fs, io};
 
 use metrics_codegen::{GeneratedFile, perf_json, rust};
 use metrics_dsl::{Catalogue, Compiler, Source};
 
 const DEFINITIONS: &str = "pmu-events";
-const LINKER_SCRIPT: &str = "src/bin/metric-eval/cold.ld";
 /// Names a folder that gets a copy of the JSON.
 const JSON_DIR: &str = "METRIC_EVAL_JSON_DIR";
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed={DEFINITIONS}");
     println!("cargo::rerun-if-env-changed={JSON_DIR}");
-    gather_cold_code();
     compile().and_then(|catalogue| emit(&catalogue)).map_or_else(
         |error| {
             eprintln!("{error}");
@@ -24,22 +22,6 @@ fn main() -> ExitCode {
         },
         |()| ExitCode::SUCCESS,
     )
-}
-
-/// Only for the default linkers, since others do not all take such a script.
-fn gather_cold_code() {
-    let variable = |name| env::var(name).unwrap_or_default();
-    let has_own_linker = env::var_os("RUSTC_LINKER").is_some()
-        || variable("CARGO_ENCODED_RUSTFLAGS").contains("link");
-    let takes_script = || {
-        let version = Command::new("ld").arg("--version").output();
-        version.is_ok_and(|it| it.stdout.starts_with(b"GNU ld") || it.stdout.starts_with(b"LLD"))
-    };
-    if variable("PROFILE") == "release" && !has_own_linker && takes_script() {
-        let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join(LINKER_SCRIPT);
-        println!("cargo::rerun-if-changed={LINKER_SCRIPT}");
-        println!("cargo::rustc-link-arg-bin=metric-eval=-T{}", script.display());
-    }
 }
 
 /// The `.metrics` files at and below `folder`, but for hidden ones, such as an editor's.

@@ -1,0 +1,171 @@
+//! Two sets of runs side by side: what changed, and whether by more than it varies anyway.
+
+use std::collections::BTreeSet;
+
+use metrics_dsl::MetricDef;
+
+mod activity;
+pub(crate) mod change;
+mod direction;
+mod run;
+pub(crate) mod settings;
+pub(crate) mod side;
+mod work;
+
+pub use run::Run;
+pub use work::WorkRates;
+
+use crate::analyze::survey::add_new;
+use crate::model::scope::Scope;
+use crate::model::select::Selection;
+use crate::{Error, Result};
+use activity::Load;
+use change::Change;
+use direction::Direction;
+use settings::Difference;
+use side::Side;
+use work::Kind;
+
+/// The change from the runs of side A to those of side B, for each metric and scope.
+///
+/// ```
+/// use metric_eval::compare::{Comparison, Run};
+/// use metric_eval::{definitions, evaluate::Division, replay::Replay};
+///
+/// let run = || {
+///     let replay = Replay::open("examples/simulated.jsonl".as_ref())?;
+///     Run::read(replay, definitions::builtin(), &["iommuptw".into()], Division::Socket)
+/// };
+/// let mut table = Vec::new();
+/// Comparison::new(vec![run()?], vec![run()?], None)?.write_table(&mut table)?;
+/// assert!(String::from_utf8(table)?.contains("same"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Comparison {
+    pub(crate) runs: [Vec<Run>; 2],
+    pub(crate) differences: Vec<Difference>,
+    pub(crate) metrics: Vec<MetricChanges>,
+    notes: Vec<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct MetricChanges {
+    pub name: String,
+    pub unit: String,
+    pub scopes: Vec<(Scope, Change)>,
+}
+
+impl Comparison {
+    /// Compares the metrics that every run has. With `work`, rates are given for each unit of work.
+    pub fn new(a: Vec<Run>, b: Vec<Run>, work: Option<WorkRates>) -> Result<Self> {
+        let (Some(first), Some(_)) = (a.first(), b.first()) else {
+            return Err(Error::usage("each side needs a recording"));
+        };
+        let runs = || a.iter().chain(&b);
+        let everywhere =
+            |metric: &&MetricDef| runs().all(|run| run.position(&metric.name).is_some());
+        let common: Vec<_> = first.selection.metrics().iter().filter(everywhere).collect();
+        if common.is_empty() {
+            return Err(Error::new("the recordings were made for different metrics")
+                .with_help("name one with -M that the events of all of them allow"));
+        }
+        let metrics = common.iter().map(|m| changes(m, &first.selection, [&a, &b], work)).collect();
+        let notes = notes(&Vec::from_iter(runs()), &common, work);
+        Ok(Self { differences: settings::differences([&a, &b]), metrics, notes, runs: [a, b] })
+    }
+
+    /// What a reader must know beside the values.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Whether any metric has a value on both sides.
+    pub fn has_values(&self) -> bool {
+        self.changes().any(|change| change.sides.iter().all(|side| side.value.is_ok()))
+    }
+
+    pub(crate) fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.metrics.iter().flat_map(|metric| &metric.scopes).map(|(_, change)| change)
+    }
+
+    pub(crate) fn named_runs(&self) -> impl Iterator<Item = (&'static str, &Run)> {
+        let sides = ["A", "B"].into_iter().zip(&self.runs);
+        sides.flat_map(|(side, runs)| runs.iter().map(move |run| (side, run)))
+    }
+}
+
+fn changes(
+    metric: &MetricDef,
+    selection: &Selection,
+    sides: [&[Run]; 2],
+    work: Option<WorkRates>,
+) -> MetricChanges {
+    let kind = Kind::of(metric);
+    let rates = work.map(WorkRates::get);
+    let work = rates.filter(|_| matches!(kind, Kind::Rate | Kind::Total));
+    // Fewer misses may be less work done, so they are judged only for each unit of work.
+    let comparable = kind == Kind::Ratio || work.is_some();
+    let direction = Direction::of(metric, |event| selection.is_cost(event)).filter(|_| comparable);
+    let side = |at: usize, scope: &Scope| {
+        Side::of(sides[at], &metric.name, scope, kind, work.map(|w| w[at]))
+    };
+
+    let mut scopes = Vec::new();
+    for run in sides.into_iter().flatten() {
+        add_new(&mut scopes, run.scopes(&metric.name).cloned());
+    }
+    scopes.sort_by_key(|scope| *scope == Scope::All);
+    let activities: Vec<_> =
+        scopes.iter().map(|scope| activity::of_sides(sides, metric, scope)).collect();
+    let change = |(scope, activity): (Scope, &Option<[f64; 2]>)| {
+        let parts = if scope == Scope::All { &activities[..] } else { &[] };
+        let load = Load::new(*activity, parts, rates);
+        let change = Change::new([side(0, &scope), side(1, &scope)], direction, load);
+        (scope, change)
+    };
+    MetricChanges {
+        name: metric.name.to_string(),
+        unit: match work {
+            Some(_) => kind.unit_per_work(&metric.unit),
+            None => metric.unit.label.to_string(),
+        },
+        scopes: scopes.into_iter().zip(&activities).map(change).collect(),
+    }
+}
+
+fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<WorkRates>) -> Vec<String> {
+    let (mut left_out, mut redefined) = (BTreeSet::new(), BTreeSet::new());
+    for metric in runs.iter().flat_map(|run| run.selection.metrics()) {
+        match common.iter().find(|common| common.name == metric.name) {
+            None => left_out.insert(&*metric.name),
+            Some(common) => common.formula != metric.formula && redefined.insert(&*metric.name),
+        };
+    }
+    let lists = [
+        ("left out, since not every recording was made for them", left_out),
+        ("these have different formulas on these hosts", redefined),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    let mut notes: Vec<_> = lists
+        .map(|(what, names)| format!("{what}: {}", Vec::from_iter(names).join(", ")))
+        .collect();
+    let has = |kind| common.iter().any(|metric| Kind::of(metric) == kind);
+    let lengths = || runs.iter().filter_map(|run| run.findings.seconds());
+    let uneven = lengths().fold(0.0, f64::max) > 1.01 * lengths().fold(f64::MAX, f64::min);
+    let about_work = match (work, has(Kind::Rate) || has(Kind::Total)) {
+        (Some(_), false) => Some("no metric is a rate or a total, so --work-rate changes nothing"),
+        (None, true) => Some(
+            "a faster run also misses more, so rates and totals are called better or worse only \
+             with --work-rate",
+        ),
+        _ => None,
+    };
+    let about_totals = (work.is_none() && has(Kind::Total) && uneven)
+        .then_some("the runs differ in length, and totals grow with it; --to cuts them alike");
+    notes.extend(about_work.into_iter().chain(about_totals).map(str::to_owned));
+    for run in runs {
+        add_new(&mut notes, run.findings.notes.iter().map(|note| format!("{}: {note}", run.name)));
+    }
+    notes
+}

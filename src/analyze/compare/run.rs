@@ -1,0 +1,106 @@
+//! One recording, read for a comparison.
+
+use metrics_dsl::Catalogue;
+
+use super::activity::Counts;
+use crate::Result;
+use crate::analyze::evaluate::{Evaluator, Row, Rows};
+use crate::analyze::survey::{Findings, Intervals, Survey};
+use crate::model::sample::{Header, Plan, Samples, Target};
+use crate::model::scope::{Division, Scope};
+use crate::model::select::Selection;
+use crate::store::replay::Replay;
+
+/// A recording's values, and how they varied.
+#[derive(Debug)]
+pub struct Run {
+    pub(crate) name: String,
+    pub(crate) header: Header,
+    pub(crate) selection: Selection,
+    pub(crate) findings: Findings,
+    /// Whose activity it counted, in words.
+    pub(crate) subject: Option<String>,
+    pub(crate) counts: Counts,
+    warnings: Vec<String>,
+}
+
+/// One metric in one scope of a run.
+pub(crate) struct Measurement<'a> {
+    pub row: &'a Row,
+    pub intervals: Intervals,
+    pub interval_count: u64,
+    pub seconds: Option<f64>,
+    /// Whether its PMUs counted nothing.
+    pub silent: bool,
+}
+
+impl Run {
+    /// Reads a run to its end. With no `names`, its metrics are those that it was made for.
+    pub fn read(
+        mut replay: Replay,
+        catalogue: &Catalogue,
+        names: &[String],
+        division: Division,
+    ) -> Result<Self> {
+        let selection = replay.select(catalogue, names)?;
+        let (header, subject) = (replay.header().clone(), subject(replay.plan()));
+        // No misses may be no traffic, which only the events of other metrics can tell.
+        let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());
+        let mut recorded = Evaluator::new(&recorded, &header.host, division.clone());
+        let mut survey = Survey::new(&selection, &header, division);
+        while let Some(sample) = replay.next_sample()? {
+            survey.add(sample, |_| {});
+            recorded.add(sample);
+        }
+        let findings = survey.finish(|_| {});
+        let (recorded, mut counts) = (recorded.rows(), Counts::default());
+        let asked = Rows { metrics: selection.metrics(), scopes: &findings.scopes, ..recorded };
+        [recorded, asked].iter().for_each(|rows| counts.add(rows));
+        let (name, warnings) = (replay.name().to_owned(), replay.take_warnings());
+        Ok(Self { name, header, selection, findings, subject, counts, warnings })
+    }
+
+    /// What is wrong with the file.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    pub(crate) fn position(&self, metric: &str) -> Option<usize> {
+        self.selection.metrics().iter().position(|known| known.name == metric)
+    }
+
+    /// The scopes that have a row of this metric.
+    pub(crate) fn scopes(&self, metric: &str) -> impl Iterator<Item = &Scope> {
+        let position = self.position(metric);
+        let scopes = self.findings.scopes.iter();
+        scopes.filter(move |s| position.is_some_and(|at| s.row(at).is_some())).map(|s| &s.scope)
+    }
+
+    pub(crate) fn measurement(&self, metric: &str, scope: &Scope) -> Option<Measurement<'_>> {
+        let position = self.position(metric)?;
+        let row = self.findings.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
+        Some(Measurement {
+            row,
+            intervals: self.findings.intervals(scope, position),
+            interval_count: self.findings.interval_count,
+            seconds: self.findings.seconds(),
+            silent: self.counts.are_silent(&self.selection.metrics()[position], scope),
+        })
+    }
+}
+
+/// `None` for a plan of uncore events only, which are always the whole host's.
+fn subject(plan: &Plan) -> Option<String> {
+    let cpus = plan.sources().filter_map(|source| match source.target {
+        Target::Cpu(cpu) => Some(cpu),
+        _ => None,
+    });
+    let cpus: crate::model::host::CpuList = cpus.collect();
+    let whose = if plan.sources().any(|source| matches!(source.target, Target::Task(_))) {
+        "a process".to_owned()
+    } else {
+        (!cpus.is_empty()).then(|| format!("CPUs {cpus}"))?
+    };
+    let user_only = plan.groups.iter().any(|group| group.user_only);
+    Some(if user_only { format!("{whose}, user space only") } else { whose })
+}

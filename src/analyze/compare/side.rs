@@ -1,0 +1,88 @@
+//! One metric in one scope, over the runs of one side.
+
+use metrics_dsl::Missing;
+use serde::Serialize;
+
+use super::run::{Measurement, Run};
+use super::work::Kind;
+use crate::analyze::survey::Moments;
+use crate::model::scope::Scope;
+
+/// What a spread was measured between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Between {
+    Runs,
+    Intervals,
+    /// Runs on one side, and intervals on the other.
+    Mixed,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Side {
+    /// The mean of the runs' values. It is missing if any of them is.
+    pub value: Result<f64, Missing>,
+    /// The standard deviation of the runs' values, or with one run, of its intervals'.
+    pub deviation: Option<f64>,
+    pub between: Between,
+    /// The least of the runs'.
+    pub coverage: f64,
+    /// Whether any run counted nothing, or had nothing to divide by.
+    pub idle: bool,
+    /// Whether any run passes the metric's threshold.
+    pub high: bool,
+    /// Whether any run leaves out the kernel's share.
+    pub user_only: bool,
+}
+
+impl Side {
+    /// With `work_rate`, values are for each unit of work.
+    pub fn of(
+        runs: &[Run],
+        metric: &str,
+        scope: &Scope,
+        kind: Kind,
+        work_rate: Option<f64>,
+    ) -> Self {
+        let measured: Vec<Measurement<'_>> =
+            runs.iter().filter_map(|run| run.measurement(metric, scope)).collect();
+        let restate = |value: f64, run: &Measurement<'_>| match (work_rate, kind) {
+            (Some(rate), Kind::Total) => {
+                Ok(value / run.seconds.ok_or(Missing::NotRecorded)? / rate)
+            }
+            (Some(rate), _) => Ok(value / rate),
+            (None, _) => Ok(value),
+        };
+        let mut moments = Moments::default();
+        let value = match measured.len() == runs.len() {
+            true => (measured.iter())
+                .try_for_each(|run| {
+                    restate(run.row.value?, run).map(|value| moments.add(value, 1.0))
+                })
+                .and_then(|()| moments.mean().ok_or(Missing::Undefined)),
+            false => Err(Missing::NotRecorded),
+        };
+        let (between, deviation) = match &measured[..] {
+            [run] if runs.len() == 1 => {
+                // A total varies by the same share as the parts that it is the sum of.
+                let parts = if kind == Kind::Total { run.interval_count as f64 } else { 1.0 };
+                let deviation = run.intervals.moments.deviation();
+                (Between::Intervals, deviation.and_then(|d| restate(d * parts, run).ok()))
+            }
+            _ => (Between::Runs, moments.deviation()),
+        };
+        Self {
+            value,
+            deviation: deviation.filter(|deviation| value.is_ok() && deviation.is_finite()),
+            between,
+            coverage: measured.iter().map(|run| run.row.coverage).fold(1.0, f64::min),
+            idle: value.is_ok() && measured.iter().any(|run| run.row.idle || run.silent),
+            high: value.is_ok() && measured.iter().any(|run| run.row.high == Some(true)),
+            user_only: measured.iter().any(|run| run.row.user_only),
+        }
+    }
+
+    pub fn is_estimate(&self) -> bool {
+        self.value.is_ok() && self.coverage < 1.0
+    }
+}

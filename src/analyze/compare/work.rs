@@ -1,0 +1,60 @@
+//! Restates what grows with the work done, for each unit of work.
+
+use std::str::FromStr;
+
+use metrics_dsl::{Growth, MetricDef, Unit};
+
+use crate::Error;
+
+/// The units of work, such as packets, that each side did in a second. It is parsed from `A,B`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WorkRates([f64; 2]);
+
+impl WorkRates {
+    pub(crate) fn get(self) -> [f64; 2] {
+        self.0
+    }
+}
+
+impl FromStr for WorkRates {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let rate =
+            |text: &str| text.trim().parse().ok().filter(|r: &f64| r.is_normal() && *r > 0.0);
+        let rates = text.split_once(',').and_then(|(a, b)| Some(Self([rate(a)?, rate(b)?])));
+        rates.ok_or_else(|| Error::usage("give two numbers above 0, as in 1.2e6,1500000"))
+    }
+}
+
+/// How a metric depends on time and work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// It grows with the work done in a second.
+    Rate,
+    /// It grows with that, and with the length of the run.
+    Total,
+    /// It grows with neither.
+    Ratio,
+    /// It follows some other law, so it is neither restated nor judged.
+    Other,
+}
+
+impl Kind {
+    pub fn of(metric: &MetricDef) -> Self {
+        match metric.formula.growth() {
+            Some(Growth::RATE) => Self::Rate,
+            Some(Growth::TOTAL) => Self::Total,
+            Some(Growth::RATIO) => Self::Ratio,
+            _ => Self::Other,
+        }
+    }
+
+    /// The unit of its value for each unit of work: `misses/work` for `misses/s` and for `misses`.
+    pub fn unit_per_work(self, unit: &Unit) -> String {
+        match unit.each_second() {
+            None if self == Self::Rate => format!("{} per work/s", unit.label),
+            quantity => format!("{}/work", quantity.unwrap_or(&unit.label)),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Scales readings and adds them up over time.
+
+use metrics_dsl::Missing;
+
+use crate::model::sample::{Group, Reading, Target};
+
+/// An IOMMU's counters have 48 bits, and before Linux 5.13 they could step backwards, which
+/// shows as a count near 2^48. No true count of one interval comes near half of that.
+const STEPPED_BACKWARDS: u64 = 1 << 47;
+
+/// What a group's readings need to be understood, apart from the names.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Kind {
+    task: bool,
+    iommu: bool,
+    scaled: bool,
+    pub user_only: bool,
+}
+
+impl Kind {
+    pub fn of(group: &Group) -> Self {
+        Self {
+            task: matches!(group.source.target, Target::Task(_)),
+            iommu: group.source.is_iommu(),
+            scaled: group.scaled,
+            user_only: group.user_only,
+        }
+    }
+
+    /// The share of its enabled time for which a reading counted.
+    pub fn coverage(self, reading: Option<&Reading>) -> Result<f64, Missing> {
+        let Reading { enabled_ns, running_ns, .. } = *reading.ok_or(Missing::Invalid)?;
+        match (enabled_ns, running_ns) {
+            // A task's counters are enabled only while it runs: one that slept counted 0.
+            (0, 0) if self.task => Ok(1.0),
+            (_, 0) => Err(Missing::NeverScheduled),
+            _ if running_ns > enabled_ns => Err(Missing::Invalid),
+            _ => Ok(running_ns as f64 / enabled_ns as f64),
+        }
+    }
+
+    /// Whether a reading has a count that cannot be true.
+    pub fn is_invalid(self, reading: Option<&Reading>, slot: usize) -> bool {
+        let Some(Reading { enabled_ns, running_ns, counts }) = reading else { return true };
+        running_ns > enabled_ns
+            || counts.get(slot).is_none_or(|count| self.iommu && *count >= STEPPED_BACKWARDS)
+    }
+
+    fn scaled_count(self, reading: Option<&Reading>, slot: usize) -> Result<f64, Missing> {
+        let coverage = self.coverage(reading)?;
+        let reading = reading.ok_or(Missing::Invalid)?;
+        match *reading.counts.get(slot).ok_or(Missing::Invalid)? {
+            count if self.scaled || coverage == 1.0 => Ok(count as f64),
+            count => Ok(count as f64 * reading.enabled_ns as f64 / reading.running_ns as f64),
+        }
+    }
+}
+
+/// One event on one source, for one metric, over the samples so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    /// The sum of the scaled counts of the intervals that have one.
+    count: f64,
+    /// The enabled time of those intervals, and of the others.
+    measured_ns: f64,
+    unmeasured_ns: f64,
+    running_ns: f64,
+    /// The wall time of the intervals in which perf's counter was never enabled.
+    dormant_ns: f64,
+    /// The wall time of the intervals in which the source was in the plan.
+    present_ns: u64,
+    measured: bool,
+    missing: Option<Missing>,
+    pub user_only: bool,
+}
+
+/// A tally over the whole time.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Total {
+    pub count: f64,
+    pub coverage: f64,
+    pub enabled_ns: f64,
+    pub running_ns: f64,
+}
+
+impl Tally {
+    /// Takes a reading that is not [invalid](Kind::is_invalid).
+    pub fn add(&mut self, kind: Kind, reading: Option<&Reading>, slot: usize, wall_ns: u64) {
+        match (kind.scaled_count(reading, slot), reading) {
+            (Ok(count), Some(reading)) => {
+                self.count += count;
+                self.measured_ns += reading.enabled_ns as f64;
+                self.running_ns += reading.running_ns as f64;
+                self.present_ns = self.present_ns.saturating_add(wall_ns);
+                self.measured = true;
+                self.user_only |= kind.user_only;
+            }
+            // Its task slept, as far as perf's output tells. That adds nothing to a total.
+            (_, Some(Reading { enabled_ns: 0, running_ns: 0, .. })) if kind.scaled => {
+                self.dormant_ns += wall_ns as f64;
+                self.present_ns = self.present_ns.saturating_add(wall_ns);
+            }
+            (count, _) => {
+                let enabled_ns = reading.map(|reading| reading.enabled_ns).filter(|ns| *ns > 0);
+                self.miss(count.err().unwrap_or(Missing::Invalid), enabled_ns, wall_ns);
+            }
+        }
+    }
+
+    pub fn miss(&mut self, reason: Missing, enabled_ns: Option<u64>, wall_ns: u64) {
+        self.unmeasured_ns += enabled_ns.unwrap_or(wall_ns) as f64;
+        self.present_ns = self.present_ns.saturating_add(wall_ns);
+        self.missing = Some(reason);
+    }
+
+    /// Intervals without a count are filled in at the rate of the others, and lower the coverage,
+    /// just as the time in which a group waits for its turn does.
+    pub fn total(&self, target: Target, wall_ns: u64) -> Result<Total, Missing> {
+        let Self { mut count, mut measured_ns, mut unmeasured_ns, mut running_ns, .. } = *self;
+        let absent_ns = wall_ns.saturating_sub(self.present_ns) as f64;
+        if !self.measured || (measured_ns == 0.0 && unmeasured_ns > 0.0) {
+            return Err(self.missing.unwrap_or(Missing::NeverScheduled));
+        }
+        measured_ns += self.dormant_ns;
+        running_ns += self.dormant_ns;
+        if unmeasured_ns > 0.0 {
+            count *= (measured_ns + unmeasured_ns) / measured_ns;
+        }
+        match target {
+            // A CPU is out of the plan while it is offline, and then it does nothing.
+            Target::Cpu(_) => {
+                measured_ns += absent_ns;
+                running_ns += absent_ns;
+            }
+            _ if absent_ns > 0.0 && measured_ns > 0.0 => {
+                count *= 1.0 + absent_ns / (measured_ns + unmeasured_ns);
+                unmeasured_ns += absent_ns;
+            }
+            _ => {}
+        }
+        let enabled_ns = measured_ns + unmeasured_ns;
+        let coverage = if enabled_ns > 0.0 { running_ns / enabled_ns } else { 1.0 };
+        Ok(Total { count, coverage, enabled_ns, running_ns })
+    }
+}

@@ -1,0 +1,6 @@
+//! From samples to values, statistics and comparisons. No I/O.
+
+pub mod compare;
+pub mod evaluate;
+pub mod notes;
+pub mod survey;

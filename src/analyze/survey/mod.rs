@@ -1,0 +1,166 @@
+//! Evaluates a run as a whole and interval by interval, in one pass and in flat memory.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use metrics_dsl::{Growth, MetricDef};
+
+mod intervals;
+
+pub(crate) use intervals::{Intervals, Moments};
+
+use crate::analyze::evaluate::{Evaluator, Rows, ScopeRows};
+use crate::analyze::notes::{Notes, plan_notes};
+use crate::model::sample::{Header, Plan, Sample};
+use crate::model::scope::{Division, Scope};
+use crate::model::select::Selection;
+use crate::model::text::Significant;
+
+/// Tells whether an interval is shorter than its run's others, as the last one mostly is. A few
+/// events in a few milliseconds make a wild rate, which must not stand beside the others.
+#[derive(Debug)]
+pub(crate) struct Yardstick {
+    period_ns: Option<u64>,
+    previous_ns: Option<u64>,
+}
+
+impl Yardstick {
+    pub fn new(header: &Header) -> Self {
+        let period_ns = header.period_ms.map(|ms| ms.saturating_mul(1_000_000));
+        Self { period_ns, previous_ns: None }
+    }
+
+    /// Takes each sample in turn. The first is never short, since it may be all that there is.
+    pub fn is_short(&mut self, sample: &Sample) -> bool {
+        let length_ns = sample.end_ns.saturating_sub(sample.start_ns);
+        let previous_ns = self.previous_ns.replace(length_ns);
+        previous_ns.is_some_and(|previous| length_ns < self.period_ns.unwrap_or(previous) / 10 * 9)
+    }
+}
+
+/// One division of a run that is being read.
+#[derive(Debug)]
+pub(crate) struct Survey {
+    selection: Selection,
+    /// For each metric, whether it is a ratio of counts.
+    ratios: Vec<bool>,
+    division: Division,
+    whole: Evaluator,
+    /// Holds the newest sample until it is known whether that is the last.
+    newest: Evaluator,
+    newest_is_short: bool,
+    yardstick: Yardstick,
+    plan: Option<Arc<Plan>>,
+    findings: Findings,
+}
+
+/// What a survey found.
+#[derive(Debug, Default)]
+pub(crate) struct Findings {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// The values over the whole time.
+    pub scopes: Vec<ScopeRows>,
+    /// The number of intervals, without a short last one.
+    pub interval_count: u64,
+    /// Whether anything was measured.
+    pub has_values: bool,
+    pub notes: Vec<String>,
+    /// For each scope, an entry for each metric.
+    intervals: HashMap<Scope, Vec<Intervals>>,
+    short_last_ns: Option<u64>,
+}
+
+impl Survey {
+    pub fn new(selection: &Selection, header: &Header, division: Division) -> Self {
+        let evaluator = || Evaluator::new(selection, &header.host, division.clone());
+        let is_ratio = |metric: &MetricDef| metric.formula.growth() == Some(Growth::RATIO);
+        Self {
+            whole: evaluator(),
+            newest: evaluator(),
+            newest_is_short: false,
+            yardstick: Yardstick::new(header),
+            ratios: selection.metrics().iter().map(is_ratio).collect(),
+            selection: selection.clone(),
+            division,
+            plan: None,
+            findings: Findings::default(),
+        }
+    }
+
+    /// Takes a sample, and gives the rows of the one before.
+    pub fn add(&mut self, sample: &Sample, each_interval: impl FnOnce(&Rows<'_>)) {
+        self.close_interval(each_interval);
+        self.whole.add(sample);
+        self.newest.add(sample);
+        self.newest_is_short = self.yardstick.is_short(sample);
+        if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
+            self.plan = Some(sample.plan.clone());
+            let notes = plan_notes(&sample.plan, &self.selection, &self.division);
+            add_new(&mut self.findings.notes, notes);
+        }
+    }
+
+    /// Gives the rows of the last sample, unless that is short: then it counts in the whole only.
+    pub fn finish(mut self, each_interval: impl FnOnce(&Rows<'_>)) -> Findings {
+        if self.newest_is_short {
+            let rows = self.newest.rows();
+            self.findings.short_last_ns = Some(rows.end_ns.saturating_sub(rows.start_ns));
+        } else {
+            self.close_interval(each_interval);
+        }
+        let (rows, mut notes) = (self.whole.rows(), Notes::default());
+        notes.see(&rows);
+        self.findings.notes.extend(notes.summary(false));
+        Findings {
+            start_ns: rows.start_ns,
+            end_ns: rows.end_ns,
+            scopes: rows.scopes.to_vec(),
+            has_values: notes.has_values(),
+            ..self.findings
+        }
+    }
+
+    fn close_interval(&mut self, each_interval: impl FnOnce(&Rows<'_>)) {
+        if self.newest.is_empty() {
+            return;
+        }
+        let rows = self.newest.rows();
+        for scope in rows.scopes {
+            let blank = || vec![Intervals::default(); rows.metrics.len()];
+            let metrics = self.findings.intervals.entry(scope.scope.clone()).or_insert_with(blank);
+            scope.rows.iter().for_each(|row| metrics[row.metric].add(row, self.ratios[row.metric]));
+        }
+        self.findings.interval_count += 1;
+        each_interval(&rows);
+        self.newest.clear();
+    }
+}
+
+impl Findings {
+    /// How the metric at this position varied in a scope.
+    pub fn intervals(&self, scope: &Scope, metric: usize) -> Intervals {
+        let metrics = self.intervals.get(scope);
+        metrics.and_then(|metrics| metrics.get(metric)).copied().unwrap_or_default()
+    }
+
+    /// The length of the whole time, where the file tells it.
+    pub fn seconds(&self) -> Option<f64> {
+        (self.end_ns > self.start_ns).then(|| (self.end_ns - self.start_ns) as f64 / 1e9)
+    }
+
+    /// What to say of a short last interval.
+    pub fn short_last_note(&self) -> Option<String> {
+        let seconds = Significant(self.short_last_ns? as f64 / 1e9);
+        Some(format!("the last interval is short ({seconds} s), and counts in overall values only"))
+    }
+}
+
+/// Appends the items that `list` does not have yet.
+pub(crate) fn add_new<T: PartialEq>(list: &mut Vec<T>, items: impl IntoIterator<Item = T>) {
+    for item in items {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}

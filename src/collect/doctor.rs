@@ -1,0 +1,217 @@
+//! Whether a host can be measured, and if not, why and what to do.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use metrics_dsl::{Catalogue, Missing};
+
+use crate::Result;
+use crate::collect::count::{Request, Session, Subject};
+use crate::collect::event::{Tracefs, paranoid_level};
+use crate::collect::host::Sysfs;
+use crate::model::event::{Access, Refusal};
+use crate::model::host::IOMMU_MODE;
+use crate::model::host::{Host, IOMMU_PMU, Iommu};
+use crate::model::sample::Plan;
+use crate::model::scope::Scope;
+use crate::model::select::{EventSet, Selection};
+use crate::model::text::Printable;
+
+/// What was found by trying to count on a host.
+#[derive(Debug)]
+pub struct Checkup {
+    findings: Vec<Finding>,
+    can_measure: bool,
+    counts_iommus: bool,
+}
+
+#[derive(Debug)]
+struct Finding {
+    topic: String,
+    is_fine: bool,
+    lines: Vec<String>,
+}
+
+impl Checkup {
+    /// Opens the events of every metric that the CPU is offered, and closes them again.
+    pub fn of(sysfs: &Sysfs, catalogue: &Catalogue) -> Result<Self> {
+        let host = Host::discover(sysfs)?;
+        let selection = Selection::everything(catalogue, &host.cpu);
+        let open = |subject| {
+            let request = Request { subject, ..Request::default() };
+            Session::open(sysfs, &host, catalogue, &selection, request)
+        };
+        let on_command = open(Subject::Command)?.plan().clone();
+        // One CPU shows what all would do.
+        let system = open(Subject::Cpus(host.cpus.iter().take(1).map(|cpu| cpu.id).collect()))?;
+
+        let can_measure = [&on_command, system.plan()].iter().any(|plan| !plan.groups.is_empty());
+        let counts_iommus = system.plan().groups.iter().any(|group| group.source.is_iommu());
+        let mut checkup = Self { findings: Vec::new(), can_measure, counts_iommus };
+        checkup.cpu(&host, catalogue, &selection);
+        checkup.permissions(sysfs, system.plan(), &on_command);
+        match Tracefs::find(sysfs) {
+            Ok(_) => checkup.add("tracefs", true, "mounted and readable"),
+            Err(refusal) => checkup.refused("tracefs", &refusal),
+        }
+        checkup.iommus(&host, &system);
+        if let Some(counters) = system.free_counters("cpu") {
+            checkup.add("cpu PMU", counters > 0, format!("{counters} counters free"));
+        }
+        checkup.groups(&selection, system.plan(), &on_command);
+        Ok(checkup)
+    }
+
+    /// Whether any event at all can be counted.
+    pub fn can_measure(&self) -> bool {
+        self.can_measure
+    }
+
+    fn add(&mut self, topic: &str, is_fine: bool, text: impl Into<String>) {
+        self.findings.push(Finding { topic: topic.into(), is_fine, lines: vec![text.into()] });
+    }
+
+    fn more(&mut self, lines: impl IntoIterator<Item = String>) {
+        if let Some(finding) = self.findings.last_mut() {
+            finding.lines.extend(lines);
+        }
+    }
+
+    fn refused(&mut self, topic: &str, refusal: &Refusal) {
+        self.add(topic, false, &refusal.cause);
+        self.more(refusal.help.iter().map(|help| format!("help: {help}")));
+    }
+
+    fn cpu(&mut self, host: &Host, catalogue: &Catalogue, selection: &Selection) {
+        let zen = host.cpu.zen(catalogue).map_or("no known Zen".to_owned(), |zen| zen.to_string());
+        let mut iommu_metrics = selection.clone();
+        iommu_metrics.retain_iommu_metrics();
+        let is_offered = !iommu_metrics.metrics().is_empty();
+        self.add("CPU", is_offered, format!("{zen} ({}), {} online", host.cpu, host.cpus.len()));
+        self.more(
+            (!is_offered)
+                .then(|| "no IOMMU metric is defined for it; see `metric-eval list`".into()),
+        );
+        self.add("kernel", true, &host.kernel);
+    }
+
+    fn permissions(&mut self, sysfs: &Sysfs, system: &Plan, on_command: &Plan) {
+        let level = paranoid_level(sysfs);
+        let counts = |plan: &Plan| !plan.groups.is_empty();
+        if counts(system) {
+            let level = level.map_or("unknown".to_owned(), |level| level.to_string());
+            let text = format!("may count system-wide (perf_event_paranoid is {level})");
+            return self.add("permission", true, text);
+        }
+        self.refused("permission", &Refusal::no_permission(Access::SystemWide, level));
+        self.more([match on_command.groups.iter().any(|group| group.user_only) {
+            _ if !counts(on_command) => "a command cannot be counted either".to_owned(),
+            true => "a command of your own can be counted, in user space only".to_owned(),
+            false => "a command of your own can be counted".to_owned(),
+        }]);
+    }
+
+    fn iommus(&mut self, host: &Host, session: &Session) {
+        if host.iommus.is_empty() {
+            return self.refused("IOMMU", &Refusal::no_pmu(IOMMU_PMU));
+        }
+        let mode = host.settings.get(IOMMU_MODE).map_or("not known", String::as_str);
+        let mut domains = BTreeMap::new();
+        for (_, device) in host.devices() {
+            *domains.entry(device.domain.as_deref().unwrap_or("unknown")).or_insert(0) += 1;
+        }
+        let domains = domains.iter().map(|(domain, devices)| format!("{devices} {domain}"));
+        let domains = Some(Vec::from_iter(domains).join(", ")).filter(|list| !list.is_empty());
+        let domains = domains.unwrap_or_else(|| "none found".to_owned());
+        self.add(
+            "IOMMU mode",
+            mode != "passthrough",
+            format!("{mode}; devices by domain type: {domains}"),
+        );
+        self.more(mode.contains("passthrough").then(|| {
+            "help: DMA in an identity domain is not translated, so it has no walks or misses; \
+             `iommu.passthrough=0` on the kernel's command line changes that"
+                .to_owned()
+        }));
+        host.iommus.iter().for_each(|iommu| self.iommu(iommu, session.free_counters(&iommu.name)));
+    }
+
+    fn iommu(&mut self, iommu: &Iommu, counters: Option<usize>) {
+        let socket = iommu.location.socket.map_or(Scope::UnknownSocket, Scope::Socket);
+        let node = iommu.location.node.map_or(Scope::UnknownNode, Scope::Node);
+        let capacity =
+            counters.map_or("could not be tried".into(), |n| format!("{n} counters free"));
+        let is_fine = counters.is_some_and(|n| n > 0) && iommu.location.socket.is_some();
+        self.add(&iommu.name, is_fine, format!("{socket}, {node}, {capacity}"));
+        self.more(iommu.location.socket.is_none().then(|| {
+            "help: sysfs does not tell its socket; turn NUMA on, and keep a CPU of its node online".into()
+        }));
+        self.more(
+            (counters == Some(0)).then(|| "help: another program has pinned them all".into()),
+        );
+        self.more(iommu.devices.iter().map(|device| {
+            let domain = device.domain.as_ref().map(|domain| format!(" ({domain} domain)"));
+            format!("{device}{}", domain.unwrap_or_default())
+        }));
+    }
+
+    /// Which groups can be counted, and for the others, why not.
+    fn groups(&mut self, selection: &Selection, system: &Plan, on_command: &Plan) {
+        let (everywhere, own) = (EventSet::counted_by(system), EventSet::counted_by(on_command));
+        let mut verdicts: BTreeMap<&str, (bool, bool, bool)> = BTreeMap::new();
+        for metric in selection.metrics() {
+            for group in metric.groups.iter() {
+                let (all, some, some_own) = verdicts.entry(group).or_insert((true, false, false));
+                *all &= everywhere.suffices_for(metric);
+                *some |= everywhere.suffices_for(metric);
+                *some_own |= own.suffices_for(metric);
+            }
+        }
+        let mut by_verdict: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+        for (group, verdict) in verdicts {
+            let verdict = match verdict {
+                (true, ..) => (0, "can be counted"),
+                (_, true, _) => (1, "can be counted in part"),
+                (.., true) => (2, "can be counted in part, for a command only"),
+                _ => (3, "cannot be counted"),
+            };
+            by_verdict.entry(verdict).or_default().push(group);
+        }
+        for ((rank, verdict), groups) in by_verdict {
+            self.add("groups", rank == 0, format!("{verdict}: {}", groups.join(", ")));
+        }
+        // Causes that have a finding of their own are not repeated.
+        let mut causes: Vec<String> = Vec::new();
+        for gap in system.gaps.iter().filter(|gap| gap.refusal.missing != Missing::NoPermission) {
+            let cause = &gap.refusal.cause;
+            if !self.findings.iter().any(|finding| finding.lines[0] == *cause) {
+                let is_general = gap.refusal.missing == Missing::NoPmu;
+                causes.push(if is_general {
+                    cause.clone()
+                } else {
+                    format!("{}: {cause}", gap.event)
+                });
+            }
+        }
+        causes.sort();
+        causes.dedup();
+        self.more(causes);
+    }
+}
+
+impl fmt::Display for Checkup {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Finding { topic, is_fine, lines } in &self.findings {
+            let mut head = format!("{:4} {topic:13}", if *is_fine { "ok" } else { "!!" });
+            for line in lines {
+                writeln!(f, "{:18} {}", Printable(&std::mem::take(&mut head)), Printable(line))?;
+            }
+        }
+        let verdict = match (self.can_measure, self.counts_iommus) {
+            (false, _) => "Nothing can be measured here.",
+            (_, true) => "This host's IOMMUs can be measured.",
+            _ => "No IOMMU can be measured here; the other groups are as listed.",
+        };
+        writeln!(f, "\n{verdict}")
+    }
+}

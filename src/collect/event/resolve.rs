@@ -1,0 +1,265 @@
+//! From an event's name to what `perf_event_open` takes on this host.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use metrics_dsl::{Catalogue, Missing, Zen};
+
+use super::Tracefs;
+use super::format::Config;
+use super::pmu::{Encoder, Instance, Reach};
+use crate::collect::host::{PMU_FOLDER, Sysfs, sysfs};
+use crate::collect::sys::perf::bindings::{
+    PERF_TYPE_RAW, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT, perf_event_attr,
+};
+use crate::model::event::name::{EventName, Form, pmu_family};
+use crate::model::event::{Refusal, generic};
+use crate::model::host::{IOMMU_PMU, PciAddress};
+
+/// A PMU with all its instances.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Pmu {
+    pub name: String,
+    pub instances: Vec<Instance>,
+}
+
+impl Pmu {
+    fn in_kernel(name: &str, kind: u32) -> Arc<Self> {
+        let instance = Instance { name: name.to_owned(), kind, reach: Reach::Core(None) };
+        Arc::new(Self { name: name.to_owned(), instances: vec![instance] })
+    }
+
+    pub fn is_iommu(&self) -> bool {
+        pmu_family(&self.name) == IOMMU_PMU
+    }
+
+    pub fn is_uncore(&self) -> bool {
+        self.instances.iter().any(|instance| matches!(instance.reach, Reach::Uncore(_)))
+    }
+
+    /// Whether the kernel itself counts, and so never runs out of counters.
+    pub fn is_software(&self) -> bool {
+        matches!(self.name.as_str(), "software" | "tracepoint")
+    }
+}
+
+/// An event that this host knows.
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub(crate) name: String,
+    pub(crate) pmu: Arc<Pmu>,
+    pub(crate) config: Config,
+    /// The generic events have a type of their own, in place of their PMU's.
+    kind: Option<u32>,
+    modifiers: String,
+}
+
+impl Event {
+    /// Its attributes on its PMU's first instance. Nothing is excluded but by its modifiers.
+    pub fn attr(&self) -> perf_event_attr {
+        let first = self.pmu.instances.first().map_or(PERF_TYPE_RAW, |instance| instance.kind);
+        self.attr_on(first, Config::default())
+    }
+
+    pub(crate) fn attr_on(&self, instance_kind: u32, filter: Config) -> perf_event_attr {
+        let mut attr = perf_event_attr::default();
+        attr.type_ = self.kind.unwrap_or(instance_kind);
+        [attr.config, attr.config1, attr.config2, attr.config3] =
+            std::array::from_fn(|word| self.config[word] | filter[word]);
+        // Naming one of a set excludes the others.
+        let excludes = |letter: char, set: &str| {
+            let named = |letter: char| self.modifiers.contains(letter);
+            u64::from(set.chars().any(named) && !named(letter))
+        };
+        attr.set_exclude_user(excludes('u', "ukh"));
+        attr.set_exclude_kernel(excludes('k', "ukh"));
+        attr.set_exclude_hv(excludes('h', "ukh"));
+        attr.set_exclude_guest(excludes('G', "GH"));
+        attr.set_exclude_host(excludes('H', "GH"));
+        attr.set_exclude_idle(self.modifiers.contains('I').into());
+        attr
+    }
+
+    /// Whether a count of user space alone means something. For the others it would be a false 0.
+    pub(crate) fn happens_in_user_space(&self) -> bool {
+        let in_kernel = generic::is_kernel_only(self.attr().type_, self.config[0]);
+        !in_kernel && !self.modifiers.contains(['k', 'h'])
+    }
+}
+
+/// Looks events up in sysfs, tracefs and the catalogue's declarations.
+///
+/// ```
+/// use metric_eval::{event::Resolver, host::Sysfs};
+///
+/// let catalogue = metrics_dsl::Catalogue::default();
+/// let mut resolver = Resolver::new(Sysfs::system(), &catalogue, None);
+/// assert_eq!(resolver.resolve("page-faults").unwrap().attr().config, 2);
+/// ```
+#[derive(Debug)]
+pub struct Resolver<'a> {
+    sysfs: Sysfs,
+    catalogue: &'a Catalogue,
+    zen: Option<Zen>,
+    folder: PathBuf,
+    instance_names: Vec<String>,
+    pmus: HashMap<String, (Arc<Pmu>, Encoder)>,
+    events: HashMap<String, Result<Event, Refusal>>,
+}
+
+impl<'a> Resolver<'a> {
+    /// A resolver for a host of the generation `zen`.
+    pub fn new(sysfs: Sysfs, catalogue: &'a Catalogue, zen: Option<Zen>) -> Self {
+        let folder = sysfs.sys(PMU_FOLDER);
+        let mut instance_names = sysfs::entries(&folder);
+        // So that `amd_iommu_10` follows `amd_iommu_9`.
+        instance_names.sort_by_key(String::len);
+        Self {
+            sysfs,
+            catalogue,
+            zen,
+            folder,
+            instance_names,
+            pmus: HashMap::new(),
+            events: HashMap::new(),
+        }
+    }
+
+    pub(crate) fn sysfs(&self) -> &Sysfs {
+        &self.sysfs
+    }
+
+    /// Finds an event, named as `perf stat -e` takes it.
+    pub fn resolve(&mut self, name: &str) -> Result<Event, Refusal> {
+        if let Some(known) = self.events.get(name) {
+            return known.clone();
+        }
+        let event = self.look_up(name);
+        self.events.insert(name.to_owned(), event.clone());
+        event
+    }
+
+    /// perf's `has_event`. The ABI names every generic event, so for those only a try tells.
+    pub(crate) fn has_event(&mut self, name: &str) -> bool {
+        self.resolve(name).is_ok_and(|event| {
+            let mut attr = event.attr();
+            attr.set_disabled(1);
+            attr.set_exclude_kernel(1);
+            let refused =
+                |e: std::io::Error| matches!(e.raw_os_error(), Some(libc::ENOENT | libc::EINVAL));
+            event.kind.is_none()
+                || !crate::collect::sys::perf::open(&mut attr, 0, -1, None).is_err_and(refused)
+        })
+    }
+
+    /// Whether the event can be counted only for the whole host, if this host knows it.
+    pub(crate) fn is_uncore(&mut self, name: &str) -> Option<bool> {
+        self.resolve(name).ok().map(|event| event.pmu.is_uncore())
+    }
+
+    fn look_up(&mut self, name: &str) -> Result<Event, Refusal> {
+        let parsed = EventName::parse(name);
+        if let Some(letter) = parsed.modifiers.chars().find(|c| !"ukhGHIpPW".contains(*c)) {
+            return Err(unsupported(format!("the modifier `{letter}` is not supported")));
+        }
+        let (pmu, kind, config) = match parsed.form {
+            Form::Bare(name) => self.bare(name)?,
+            Form::Terms { pmu, terms } => self.terms(pmu, terms)?,
+            Form::Tracepoint { system, name } => {
+                let id = Tracefs::find(&self.sysfs)?.id(system, name)?;
+                (Pmu::in_kernel("tracepoint", PERF_TYPE_TRACEPOINT), None, [id, 0, 0, 0])
+            }
+        };
+        Ok(Event { name: name.to_owned(), pmu, config, kind, modifiers: parsed.modifiers.into() })
+    }
+
+    /// The config bits that make an IOMMU's counter count only `device`.
+    pub(crate) fn device_filter(&mut self, device: PciAddress) -> Result<Config, Refusal> {
+        let terms = format!("devid={},devid_mask=0xffff", device.device_id());
+        self.terms(IOMMU_PMU, &terms).map(|(.., config)| config)
+    }
+
+    fn bare(&mut self, name: &str) -> Result<Encoded, Refusal> {
+        if let Some((kind, config)) = generic::encoding(name) {
+            let pmu = match kind {
+                PERF_TYPE_SOFTWARE => Pmu::in_kernel("software", kind),
+                _ => self.pmu("cpu")?.0.clone(),
+            };
+            return Ok((pmu, Some(kind), [config, 0, 0, 0]));
+        }
+        if let Some((pmu, terms)) = declared(self.catalogue, self.zen, name) {
+            return self.terms(pmu, terms);
+        }
+        let lists = |instance: &&String| {
+            Encoder::new(self.folder.join(instance)).named_event(name).is_some()
+        };
+        let owner = self.instance_names.iter().find(lists).map(|name| pmu_family(name).to_owned());
+        self.terms(&owner.ok_or_else(|| unsupported("this host has no such event"))?, name)
+    }
+
+    fn terms(&mut self, pmu_name: &str, terms: &str) -> Result<Encoded, Refusal> {
+        let mut named = crate::model::event::name::split_terms(terms);
+        if let ("software" | "cpu", Some(name), None) = (pmu_name, named.next(), named.next())
+            && generic::encoding(name).is_some()
+        {
+            return self.bare(name);
+        }
+        let (catalogue, zen) = (self.catalogue, self.zen);
+        let declared = |name: &str| {
+            let (_, terms) = declared(catalogue, zen, &format!("{pmu_name}/{name}/"))
+                .or_else(|| declared(catalogue, zen, name).filter(|(pmu, _)| *pmu == pmu_name))?;
+            Some(terms.to_owned())
+        };
+        let (pmu, encoder) = self.pmu(pmu_name)?;
+        let mut config = Config::default();
+        encoder.encode(&mut config, terms, &declared).map_err(unsupported)?;
+        Ok((pmu.clone(), None, config))
+    }
+
+    /// The instance of this name, or else every instance that adds a number to it.
+    fn pmu(&mut self, name: &str) -> Result<&mut (Arc<Pmu>, Encoder), Refusal> {
+        use std::collections::hash_map::Entry;
+
+        let slot = match self.pmus.entry(name.to_ascii_lowercase()) {
+            Entry::Occupied(known) => return Ok(known.into_mut()),
+            Entry::Vacant(slot) => slot,
+        };
+        let name = slot.key().clone();
+        let belongs = |instance: &&String| {
+            let family = pmu_family(instance);
+            **instance == name || family == name || family.strip_prefix("uncore_") == Some(&name)
+        };
+        let instances = self.instance_names.iter().filter(belongs);
+        let instances = instances.map(|instance| Instance::read(&self.folder, instance));
+        let instances: Vec<_> = instances.collect::<Result<_, _>>().map_err(unsupported)?;
+        let first = instances.first().ok_or_else(|| Refusal::no_pmu(&name))?;
+        let encoder = Encoder::new(self.folder.join(&first.name));
+        let pmu = Pmu { name, instances };
+        // Every copy of an IOMMU's counter counts everything, so there must be exactly one.
+        let opens_once = |i: &Instance| matches!(&i.reach, Reach::Uncore(cpus) if cpus.len() == 1);
+        if pmu.is_iommu() && !pmu.instances.iter().all(opens_once) {
+            return Err(unsupported("the cpumask of an amd_iommu PMU does not name one CPU"));
+        }
+        Ok(slot.insert((Arc::new(pmu), encoder)))
+    }
+}
+
+/// The PMU, a type in place of its own, and the config.
+type Encoded = (Arc<Pmu>, Option<u32>, Config);
+
+/// The PMU and terms that the catalogue declares for an event.
+fn declared<'c>(
+    catalogue: &'c Catalogue,
+    zen: Option<Zen>,
+    name: &str,
+) -> Option<(&'c str, &'c str)> {
+    match EventName::parse(catalogue.event(name, zen)?.encoding.as_deref()?).form {
+        Form::Terms { pmu, terms } => Some((pmu, terms)),
+        _ => None,
+    }
+}
+
+fn unsupported(cause: impl Into<String>) -> Refusal {
+    Refusal::new(Missing::Unsupported, cause)
+}

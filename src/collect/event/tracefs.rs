@@ -1,0 +1,52 @@
+//! Finds tracepoints.
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
+use metrics_dsl::Missing;
+
+use crate::collect::host::{Sysfs, sysfs};
+use crate::model::event::Refusal;
+
+/// A mounted tracefs that this user can read.
+#[derive(Clone, Debug)]
+pub struct Tracefs {
+    events: PathBuf,
+}
+
+impl Tracefs {
+    /// Looks in the two places where tracefs is mounted.
+    pub fn find(sysfs: &Sysfs) -> Result<Self, Refusal> {
+        let [usual, in_debugfs] =
+            ["kernel/tracing", "kernel/debug/tracing"].map(|place| sysfs.sys(place));
+        let shown = usual.display();
+        match usual.join("events").metadata() {
+            Ok(_) => Ok(Self { events: usual.join("events") }),
+            Err(_) if in_debugfs.join("events").exists() => {
+                Ok(Self { events: in_debugfs.join("events") })
+            }
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(unreadable()),
+            Err(_) => Err(Refusal::new(Missing::Unsupported, "tracefs is not mounted")
+                .with_help(format!("as root, run `mount -t tracefs tracefs {shown}`"))),
+        }
+    }
+
+    /// The folder of a tracepoint, which holds its `id` and `format`.
+    pub fn folder(&self, system: &str, name: &str) -> PathBuf {
+        self.events.join(system).join(name)
+    }
+
+    /// The number by which `perf_event_open` knows a tracepoint.
+    pub fn id(&self, system: &str, name: &str) -> Result<u64, Refusal> {
+        match sysfs::try_read(self.folder(system, name).join("id")).map(|id| id.parse()) {
+            Ok(Ok(id)) => Ok(id),
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Err(unreadable()),
+            _ => Err(Refusal::new(Missing::Unsupported, "this kernel has no such tracepoint")),
+        }
+    }
+}
+
+fn unreadable() -> Refusal {
+    Refusal::new(Missing::NoPermission, "no permission to read tracefs")
+        .with_help("run as root, or remount tracefs with `-o mode=750,gid=GROUP` for your group")
+}

@@ -1,0 +1,104 @@
+//! Reads a host's CPUs, IOMMUs and devices from sysfs.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+mod cpu_model;
+mod device;
+pub(crate) mod literals;
+mod settings;
+pub(crate) mod sysfs;
+pub(crate) mod topology;
+
+pub use sysfs::Sysfs;
+pub use topology::online_cpus;
+
+use crate::model::host::{CpuModel, Device, Host, IOMMU_PMU, Iommu, PciAddress};
+use crate::{Error, Result};
+
+pub(crate) const PMU_FOLDER: &str = "bus/event_source/devices";
+
+impl Host {
+    /// All that sysfs tells.
+    pub fn discover(sysfs: &Sysfs) -> Result<Self> {
+        let mut host = Self::outline(sysfs)?;
+        let mut inventory = device::Inventory::new(sysfs);
+        for iommu in &mut host.iommus {
+            let number = iommu.name.rsplit('_').next().unwrap_or_default();
+            let folder = sysfs.sys(format!("class/iommu/ivhd{number}/devices"));
+            iommu.devices = inventory.devices(&folder);
+        }
+        host.settings = settings::read(sysfs, &host.iommus);
+        Ok(host)
+    }
+
+    /// Only what counting needs: no devices and no settings, which take most of the reads.
+    pub fn outline(sysfs: &Sysfs) -> Result<Self> {
+        let cpus = topology::cpus(sysfs)?;
+        let iommu = |number: u32| {
+            // The driver numbers the PMU and the ivhd alike.
+            let folder = sysfs.sys(format!("class/iommu/ivhd{number}/device"));
+            Iommu {
+                name: format!("{IOMMU_PMU}_{number}"),
+                location: topology::locate_device(sysfs, &cpus, &folder),
+                devices: Vec::new(),
+            }
+        };
+        let numbers = sysfs::numbered(sysfs.sys(PMU_FOLDER), &format!("{IOMMU_PMU}_"));
+        let system = rustix::system::uname();
+        Ok(Self {
+            name: system.nodename().to_string_lossy().into(),
+            kernel: system.release().to_string_lossy().into(),
+            cpu: CpuModel::discover(sysfs)?,
+            iommus: numbers.into_iter().map(iommu).collect(),
+            cpus,
+            settings: BTreeMap::new(),
+        })
+    }
+
+    /// The devices that `names` stand for, each once: PCI addresses, interfaces or block devices.
+    pub fn find_devices(&self, names: &[String]) -> Result<Vec<PciAddress>> {
+        let mut found = Vec::new();
+        for given in names {
+            let address = given.parse::<PciAddress>().ok();
+            let name = kernel_name(given);
+            let is_named = |device: &&Device| {
+                Some(device.address) == address
+                    || device.names.iter().chain(&device.aliases).any(|known| *known == name)
+            };
+            let mut named = self.devices().map(|(_, device)| device).filter(is_named).peekable();
+            if named.peek().is_none() {
+                return Err(self.no_such_device(given));
+            }
+            for device in named {
+                if !found.contains(&device.address) {
+                    found.push(device.address);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    fn no_such_device(&self, given: &str) -> Error {
+        let names = self.devices().flat_map(|(_, device)| &device.names).map(String::as_str);
+        let help = match metrics_dsl::nearest(given, names) {
+            _ if self.iommus.is_empty() => "the host has no amd_iommu PMU".to_owned(),
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => "`metric-eval doctor` lists the devices behind each IOMMU".to_owned(),
+        };
+        Error::new(format!(
+            "`{given}` is behind no IOMMU that has counters, or is no PCI device, interface or disk"
+        ))
+        .with_help(help)
+    }
+}
+
+/// `dm-0` for `/dev/mapper/data`; a name that is no path stays as it is.
+fn kernel_name(given: &str) -> String {
+    let path = Path::new(given);
+    if !path.starts_with("/dev") {
+        return given.to_owned();
+    }
+    let real = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    real.file_name().unwrap_or_default().to_string_lossy().into()
+}

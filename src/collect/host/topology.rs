@@ -1,0 +1,61 @@
+//! Which socket and node each CPU and IOMMU is on.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use super::sysfs::{self, Sysfs};
+use crate::model::host::{Cpu, CpuList, Location, location_of};
+use crate::{Context, Result};
+
+pub(crate) const CPU_FOLDER: &str = "devices/system/cpu";
+
+/// The CPUs that are online now.
+pub fn online_cpus(sysfs: &Sysfs) -> Result<CpuList> {
+    let path = sysfs.sys(CPU_FOLDER).join("online");
+    let cannot = || format!("cannot tell the online CPUs from {}", path.display());
+    sysfs::try_read(&path).context(cannot)?.parse().context(cannot)
+}
+
+/// The online CPUs with their locations, in order.
+pub(crate) fn cpus(sysfs: &Sysfs) -> Result<Vec<Cpu>> {
+    let cpu = |id| {
+        let package = sysfs.sys(CPU_FOLDER).join(format!("cpu{id}/topology/physical_package_id"));
+        Cpu { id, location: Location { socket: sysfs::parse(package), node: None } }
+    };
+    let mut cpus: Vec<Cpu> = online_cpus(sysfs)?.iter().map(cpu).collect();
+    let nodes = sysfs.sys("devices/system/node");
+    for node in sysfs::numbered(&nodes, "node") {
+        let list = sysfs::parse::<CpuList>(nodes.join(format!("node{node}/cpulist")));
+        for id in list.unwrap_or_default().iter() {
+            if let Ok(index) = cpus.binary_search_by_key(&id, |cpu| cpu.id) {
+                cpus[index].location.node = Some(node);
+            }
+        }
+    }
+    Ok(cpus)
+}
+
+/// Where the PCI device in `folder` sits: on the one socket that all its local CPUs are on.
+pub(super) fn locate_device(sysfs: &Sysfs, cpus: &[Cpu], folder: &Path) -> Location {
+    let node = sysfs::parse(folder.join("numa_node"));
+    let local = sysfs::parse::<CpuList>(folder.join("local_cpulist")).unwrap_or_default();
+    let local: Vec<Location> = local.iter().filter_map(|id| location_of(cpus, id)).collect();
+    let sockets: BTreeSet<_> = local.iter().map(|location| location.socket).collect();
+    // "Near every online CPU" says nothing while a whole socket may be offline.
+    let vague = local.len() == cpus.len() && !stands_apart(sysfs, node) && hides_cores(sysfs, cpus);
+    let socket = sockets.first().copied().flatten().filter(|_| sockets.len() == 1 && !vague);
+    Location { socket, node }
+}
+
+/// Whether `node` is one of several, and so does not span sockets.
+fn stands_apart(sysfs: &Sysfs, node: Option<u32>) -> bool {
+    node.is_some() && sysfs::numbered(sysfs.sys("devices/system/node"), "node").len() > 1
+}
+
+/// Whether CPUs are offline beyond the second threads that turning SMT off accounts for.
+fn hides_cores(sysfs: &Sysfs, online: &[Cpu]) -> bool {
+    let folder = sysfs.sys(CPU_FOLDER);
+    let present = sysfs::parse::<CpuList>(folder.join("present")).unwrap_or_default().len();
+    let smt_off = || sysfs::read(folder.join("smt/control")).is_some_and(|c| c.ends_with("off"));
+    present > online.len() && !(present <= 2 * online.len() && smt_off())
+}

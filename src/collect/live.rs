@@ -1,0 +1,354 @@
+//! A live run: counters, the clock, the command and signals, as one stream of samples.
+
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant, SystemTime};
+
+use metrics_dsl::{Catalogue, Input, Missing};
+
+use crate::collect::count::{Request, Session, Subject, Traffic};
+use crate::collect::event::Resolver;
+use crate::collect::host::{Sysfs, literals};
+use crate::collect::process::{Child, ChildOutput, Signals, Watched, refuse_privileged};
+use crate::model::event::name::key;
+use crate::model::host::{CpuList, Host};
+use crate::model::sample::{Gap, Header, Plan, Sample, Samples, Target};
+use crate::model::select::{EventSet, Selection};
+use crate::{Error, Result};
+
+/// How often a run without a period looks at its counters.
+const LOOK_PERIOD: Duration = Duration::from_secs(1);
+
+/// The same, while a look touches no counter. A starved group picks up stray counts each time that
+/// the kernel tries it, so it should not stay so for long.
+const GLANCE_PERIOD: Duration = Duration::from_millis(250);
+
+/// The longest that it leaves them unread: far less than it takes to fill 47 bits.
+const LONGEST_SAMPLE: Duration = Duration::from_secs(3600);
+
+/// What to count, and for how long.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// Count every CPU, even though a command or a process is given.
+    pub system_wide: bool,
+    /// Count only these CPUs.
+    pub cpus: Option<CpuList>,
+    /// Count these processes, and end when they have.
+    pub pids: Vec<u32>,
+    /// Run and count this command, and end when it does.
+    pub command: Vec<OsString>,
+    /// Where the command's stdout goes.
+    pub command_output: ChildOutput,
+    /// Whose traffic the IOMMUs count. Devices must be in the host's list.
+    pub traffic: Traffic,
+    /// The time from one sample to the next. Without one, samples come as seldom as they can.
+    pub period: Option<Duration>,
+    /// End after this many samples.
+    pub sample_count: Option<u64>,
+    /// End after counting for this long.
+    pub timeout: Option<Duration>,
+    /// Wait for this long before counting.
+    pub delay: Duration,
+    /// Take the metrics as an offer: drop those that cannot be counted, and count a command's
+    /// metrics on the command even beside uncore ones.
+    pub overview: bool,
+}
+
+/// A live run.
+#[derive(Debug)]
+pub struct Live {
+    header: Header,
+    selection: Selection,
+    session: Session,
+    options: Options,
+    widened: bool,
+    signals: Signals,
+    watched: Vec<Watched>,
+    child: Option<Child>,
+    state: State,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum State {
+    Ready,
+    Counting { since: Instant, samples: u64, next_tick: Instant },
+    Ended,
+}
+
+impl Live {
+    /// Opens the counters, and catches the signals that end a run. Fails if none of the metrics
+    /// can be counted.
+    pub fn open(
+        sysfs: &Sysfs,
+        host: Host,
+        catalogue: &Catalogue,
+        mut selection: Selection,
+        options: Options,
+    ) -> Result<Self> {
+        let online: CpuList = host.cpus.iter().map(|cpu| cpu.id).collect();
+        if let Some(cpu) =
+            options.cpus.iter().flat_map(CpuList::iter).find(|c| !online.contains(*c))
+        {
+            return Err(Error::usage(format!("CPU {cpu} is not online"))
+                .with_help(format!("the online CPUs are {online}")));
+        }
+        let watched = options.pids.iter().map(|pid| Watched::open(*pid));
+        let watched: Vec<Watched> = watched.collect::<Result<_>>()?;
+        let mut resolver = Resolver::new(sysfs.clone(), catalogue, host.cpu.zen(catalogue));
+        let (subject, widened) = subject(&options, &watched, &selection, &mut resolver);
+
+        if let (Subject::Command, Some(program)) = (&subject, options.command.first()) {
+            refuse_privileged(program)?;
+        }
+
+        let counted = match &subject {
+            Subject::System => Some(&online),
+            Subject::Cpus(cpus) => Some(cpus),
+            _ => None,
+        };
+        let mut header = Header {
+            command_line: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
+            period_ms: options.period.map(|period| period.as_millis() as u64),
+            ..Header::default()
+        };
+        // A host that was read in full is for a recording, which any formula may be applied to.
+        let wanted = |name: &&str| {
+            let mut inputs = selection.metrics().iter().flat_map(|m| m.formula.inputs());
+            !host.settings.is_empty()
+                || inputs.any(|i| matches!(i, Input::Literal(n) | Input::Event(n) if n == name))
+        };
+        let value =
+            |name: &str| Some((name.to_owned(), literals::value(name, sysfs, &host, counted)?));
+        header.literals = literals::NAMES.into_iter().filter(wanted).filter_map(value).collect();
+        for input in selection.metrics().iter().flat_map(|metric| metric.formula.inputs()) {
+            if let Input::HasEvent(name) = input {
+                header.has_event.insert(key(name), resolver.has_event(name));
+            }
+        }
+        selection.specialise(&header);
+
+        let request = Request { subject, traffic: options.traffic.clone(), period: options.period };
+        let session = Session::open_resolved(resolver, &host, &selection, request)?;
+        let counted = EventSet::counted_by(session.plan());
+        if !selection.metrics().iter().any(|metric| counted.suffices_for(metric)) {
+            return Err(nothing_counts(session.plan(), &selection));
+        }
+        if options.overview {
+            selection.retain(|metric| counted.suffices_for(metric));
+        }
+        header.metrics = selection.metrics().iter().map(|m| m.name.to_string()).collect();
+        header.host = host;
+        let (signals, child, state) = (Signals::catch()?, None, State::Ready);
+        Ok(Self { header, selection, session, options, widened, signals, watched, child, state })
+    }
+
+    /// The metrics, as fitted to the host.
+    pub fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    /// The counters.
+    pub fn session(&self) -> &Session {
+        &self.session
+    }
+
+    /// The signals that end the run.
+    pub fn signals(&self) -> &Signals {
+        &self.signals
+    }
+
+    /// Gives up the counters, not yet started, to a caller with an event loop of its own.
+    pub fn into_session(self) -> Session {
+        self.session
+    }
+
+    /// What the user should know about how the metrics are counted now.
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        let plan = self.session.plan();
+        let has = |wanted: fn(Target) -> bool| plan.groups.iter().any(|g| wanted(g.source.target));
+        if self.widened {
+            notes.push("uncore events imply -a, so every metric is of the whole system".into());
+        } else if has(|t| matches!(t, Target::Task(_))) && has(|t| matches!(t, Target::Uncore(_))) {
+            notes.push(
+                "the IOMMU metrics are of the whole system, the others of the process".into(),
+            );
+        }
+        let refused = |gap: &Gap| gap.refusal.missing == Missing::NoPermission;
+        if self.options.overview && plan.gaps.iter().any(refused) {
+            notes.push(
+                "some metrics are left out for want of permission; see `metric-eval doctor`".into(),
+            );
+        }
+        notes.extend(self.session.split_metrics().into_iter().map(|metric| {
+            format!(
+                "{metric} has more events than there are counters free, so it is split over groups \
+                 and its inputs come from different time slices"
+            )
+        }));
+        notes
+    }
+
+    /// Starts the command and, after waiting for any delay, the counters. The first
+    /// [`next_sample`](Samples::next_sample) does so if nothing else has.
+    pub fn start(&mut self) -> Result<()> {
+        if !matches!(self.state, State::Ready) {
+            return Ok(());
+        }
+        let started = SystemTime::now() + self.options.delay;
+        self.header.started = (started >= SystemTime::UNIX_EPOCH)
+            .then(|| humantime::format_rfc3339_millis(started).to_string());
+        let delay_ends = Instant::now() + self.options.delay;
+        self.state = State::Ended;
+        if self.options.delay.is_zero() {
+            self.start_counting();
+        }
+        if !self.options.command.is_empty() {
+            self.child = Some(Child::spawn(&self.options.command, self.options.command_output)?);
+        }
+        if !self.options.delay.is_zero() {
+            if !self.sleep_until(delay_ends) {
+                self.close();
+                return Err(Error::new("the run ended during the delay, so nothing was counted")
+                    .with_help("shorten -D"));
+            }
+            self.start_counting();
+        }
+        Ok(())
+    }
+
+    /// Ends the command if it still runs, and gives the exit status that the run should have: the
+    /// command's own, or 0 if there was none or it was only cut short by a limit.
+    pub fn close(&mut self) -> u8 {
+        self.state = State::Ended;
+        let Some(mut child) = self.child.take() else { return 0 };
+        match (self.signals.caught(), child.status()) {
+            (Some(signal), _) => child.end(signal).unwrap_or(128 + signal as u8),
+            (None, Some(status)) => status,
+            (None, None) => 0,
+        }
+    }
+
+    fn start_counting(&mut self) {
+        let since = self.session.start();
+        let next_tick = since + self.period(self.session.next_turn().is_none());
+        self.state = State::Counting { since, samples: 0, next_tick };
+    }
+
+    fn period(&self, is_undisturbed: bool) -> Duration {
+        let look = if is_undisturbed { GLANCE_PERIOD } else { LOOK_PERIOD };
+        self.options.period.unwrap_or(look).max(Duration::from_millis(1))
+    }
+
+    /// Sleeps until `deadline`, changing turns on the way. Tells whether the run goes on.
+    fn sleep_until(&mut self, deadline: Instant) -> bool {
+        let counting = matches!(self.state, State::Counting { .. });
+        loop {
+            let turn = self.session.next_turn().filter(|turn| counting && *turn < deadline);
+            let process = self.watched.last().map(AsFd::as_fd);
+            if self.signals.wait(Some(turn.unwrap_or(deadline)), process) {
+                let watching = !self.watched.is_empty();
+                self.watched.retain(|process| !process.has_ended());
+                let command_ended = self.child.as_mut().is_some_and(|c| c.status().is_some());
+                if self.signals.caught().is_some()
+                    || command_ended
+                    || watching && self.watched.is_empty()
+                {
+                    return false;
+                }
+            } else if turn.is_some() {
+                self.session.take_turn();
+            } else {
+                return true;
+            }
+        }
+    }
+}
+
+/// The next tick of a beat that began at `since`. Ticks count from there, so they do not drift.
+/// After a late one, a tick that is less than half a period away is left out: too short an
+/// interval would give wild rates.
+fn tick_after_now(since: Instant, period: Duration) -> Instant {
+    let (elapsed, period) = (since.elapsed().as_nanos(), period.as_nanos().max(1));
+    since + Duration::from_nanos((((elapsed + period / 2) / period + 1) * period) as u64)
+}
+
+impl Samples for Live {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn next_sample(&mut self) -> Result<Option<&Sample>> {
+        self.start()?;
+        while let State::Counting { since, samples, next_tick } = self.state {
+            let end =
+                self.options.timeout.map(|timeout| since + timeout).filter(|end| *end <= next_tick);
+            let goes_on = self.sleep_until(end.unwrap_or(next_tick));
+            if !goes_on || end.is_some() || self.options.sample_count == Some(samples + 1) {
+                self.state = State::Ended;
+                return self.session.finish().map(Some);
+            }
+            let unread = since.elapsed() - Duration::from_nanos(self.session.last_sample().end_ns);
+            let skips = self.options.period.is_none()
+                && unread < LONGEST_SAMPLE
+                && self.session.is_undisturbed();
+            let next_tick = tick_after_now(since, self.period(skips));
+            self.state = State::Counting { since, samples: samples + u64::from(!skips), next_tick };
+            if !skips {
+                return self.session.sample().map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Whom to count, and whether that is more than was asked for.
+fn subject(
+    options: &Options,
+    watched: &[Watched],
+    selection: &Selection,
+    resolver: &mut Resolver<'_>,
+) -> (Subject, bool) {
+    if let Some(cpus) = &options.cpus {
+        return (Subject::Cpus(cpus.clone()), false);
+    }
+    if options.system_wide || (watched.is_empty() && options.command.is_empty()) {
+        return (Subject::System, false);
+    }
+    let events = selection.metrics().iter().flat_map(|metric| metric.formula.events());
+    let uncore: Vec<bool> = events.filter_map(|event| resolver.is_uncore(event)).collect();
+    if !options.overview && uncore.contains(&true) {
+        return (Subject::System, uncore.contains(&false) || !watched.is_empty());
+    }
+    let threads: std::collections::BTreeSet<u32> =
+        watched.iter().flat_map(Watched::threads).collect();
+    (
+        if watched.is_empty() {
+            Subject::Command
+        } else {
+            Subject::Threads(threads.into_iter().collect())
+        },
+        false,
+    )
+}
+
+/// Says why not one metric can be counted.
+fn nothing_counts(plan: &Plan, selection: &Selection) -> Error {
+    // Of several causes, a want of permission is the one that the user can mend.
+    let gap = plan
+        .gaps
+        .iter()
+        .min_by_key(|gap| (gap.refusal.missing != Missing::NoPermission, gap.event.contains(':')));
+    match gap {
+        Some(gap) => {
+            let mut refusal = gap.refusal.clone();
+            refusal.cause = format!("cannot count {}: {}", gap.event, refusal.cause);
+            refusal.into()
+        }
+        None if selection.metrics().is_empty() => Error::new("no metric is offered for this host")
+            .with_help("`metric-eval doctor` says what it can count"),
+        None => Error::new("there is nothing to count: no device, CPU or thread has these events")
+            .with_help("`metric-eval doctor` says what this host can count"),
+    }
+}

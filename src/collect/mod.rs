@@ -1,0 +1,9 @@
+//! Reads the host: sysfs, counters and processes.
+
+pub mod count;
+pub mod doctor;
+pub mod event;
+pub mod host;
+pub mod live;
+pub mod process;
+pub mod sys;

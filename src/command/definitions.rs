@@ -1,0 +1,42 @@
+//! Loads definitions, and prints what the compiler says of them.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use metrics_dsl::Catalogue;
+
+use super::cli::tell;
+use crate::Result;
+use crate::store::definitions::{Messages, compile_into, load_into, show};
+
+/// The built-in catalogue with the definitions of these `.metrics` files, perf JSON files and
+/// folders. A loaded metric replaces a built-in one of its name, and stays in that one's groups.
+/// An entry of perf's JSON that has an error is left out with a warning.
+///
+/// # Errors
+/// As [`compile`].
+pub fn load(paths: &[PathBuf]) -> Result<Cow<'static, Catalogue>> {
+    with_messages(|messages| load_into(paths, messages))
+}
+
+/// The definitions of these files and folders alone, with the built-in events still declared.
+/// Diagnostics go to stderr.
+///
+/// # Errors
+/// If a file cannot be read or has errors.
+pub fn compile(paths: &[PathBuf]) -> Result<Catalogue> {
+    with_messages(|messages| compile_into(paths, messages))
+}
+
+fn with_messages<T>(work: impl FnOnce(&mut Messages) -> T) -> T {
+    let mut messages = Messages::default();
+    let result = work(&mut messages);
+    // With no stderr, there is nobody to tell.
+    let _ = show(&messages.diagnostics, &mut io::stderr().lock(), io::stderr().is_terminal());
+    if !messages.replaced.is_empty() {
+        let names = messages.replaced.join("`, `");
+        tell("warning", format_args!("loaded metrics replace the built-in `{names}`"));
+    }
+    result
+}

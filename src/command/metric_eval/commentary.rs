@@ -1,0 +1,38 @@
+//! The notes of a live run.
+
+use std::sync::Arc;
+
+use crate::analyze::notes::plan_notes;
+use crate::collect::live::Live;
+use crate::command::cli::tell;
+use crate::model::sample::Plan;
+use crate::model::scope::Division;
+
+/// Says what there is to say about each plan, and nothing twice.
+pub struct Commentary {
+    verbose: bool,
+    plan: Option<Arc<Plan>>,
+    said: Vec<String>,
+}
+
+impl Commentary {
+    pub fn new(verbose: bool) -> Self {
+        Self { verbose, plan: None, said: Vec::new() }
+    }
+
+    pub fn follow(&mut self, live: &Live, division: &Division) {
+        let plan = live.session().plan();
+        if self.plan.replace(plan.clone()).is_some_and(|known| Arc::ptr_eq(&known, plan)) {
+            return;
+        }
+        if self.verbose {
+            tell("plan", live.session().describe());
+        }
+        for note in live.notes().into_iter().chain(plan_notes(plan, live.selection(), division)) {
+            if !self.said.contains(&note) {
+                tell("note", &note);
+                self.said.push(note);
+            }
+        }
+    }
+}

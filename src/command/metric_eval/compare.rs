@@ -1,0 +1,122 @@
+//! `metric-eval compare`
+
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use crate::analyze::compare::{Comparison, Run, WorkRates};
+use crate::command::cli::{self, tell};
+use crate::definitions;
+use crate::model::sample::Samples;
+use crate::model::scope::Division;
+use crate::store::replay::{Replay, Window};
+use crate::{Error, Result};
+use clap::ValueHint;
+use metrics_dsl::Catalogue;
+
+use crate::command::metric_eval::stat::ScopeArgs;
+
+const EXAMPLES: &str = "\
+Examples:
+  metric-eval compare strict.jsonl lazy.jsonl           Did lazy invalidation help?
+  metric-eval compare a1,a2,a3 b1,b2,b3 --from 5        Three runs each, without a warm-up
+  metric-eval compare a b --work-rate 1.2e6,1.5e6       For each packet, not each second
+  metric-eval compare a b --per-iommu --format json     Each IOMMU, for a script";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// The recording before the change, or several runs of it: a1,a2,a3
+    #[arg(value_hint = ValueHint::FilePath)]
+    a: OsString,
+    /// The recording after the change, or several runs of it
+    #[arg(value_hint = ValueHint::FilePath)]
+    b: OsString,
+    /// Metrics and groups to compare [default: those that all recordings were made for]
+    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<String>,
+    /// Load more metrics from a .metrics file or perf's JSON
+    #[arg(long, value_name = "PATH")]
+    metrics_file: Vec<PathBuf>,
+    /// The packets, I/Os or other work that each side did a second; restates rates for each unit
+    #[arg(long, value_name = "A,B")]
+    work_rate: Option<WorkRates>,
+    /// The format of the output
+    #[arg(long, default_value = "table")]
+    format: Format,
+    #[command(flatten)]
+    window: Window,
+    #[command(flatten, next_help_heading = "Scopes")]
+    scope: ScopeArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let catalogue = definitions::load(&args.metrics_file)?;
+    // All are opened before any is read, so that a wrong name fails at once.
+    let open = |side: &OsStr| -> Result<Vec<Replay>> {
+        files(side)?.into_iter().map(|path| Replay::open(path)?.within(args.window)).collect()
+    };
+    let (a, b) = (open(&args.a)?, open(&args.b)?);
+    // Where a run counted only some devices, no other may stand beside it with more.
+    let widest = a.iter().chain(&b).map(|replay| Division::widest(replay.plan()));
+    let default = widest.min_by_key(|division| match division {
+        Division::Devices(devices) => devices.len(),
+        _ => usize::MAX,
+    });
+    let default = default.unwrap_or_default();
+    let read_all = |side: Vec<Replay>| -> Result<Vec<Run>> {
+        side.into_iter().map(|replay| read(replay, &args, &catalogue, &default)).collect()
+    };
+    let comparison = Comparison::new(read_all(a)?, read_all(b)?, args.work_rate)?;
+
+    cli::print(|out| match args.format {
+        Format::Table => comparison.write_table(out),
+        Format::Json => comparison.write_json(out),
+    })?;
+    comparison.notes().iter().for_each(|note| tell("note", note));
+    if !comparison.has_values() {
+        return Err(Error::new("no metric has a value on both sides"));
+    }
+    Ok(0)
+}
+
+fn read(replay: Replay, args: &Args, catalogue: &Catalogue, default: &Division) -> Result<Run> {
+    let divide = || match args.scope.division(&replay.header().host)? {
+        // Every run has `all`, if no sockets.
+        None if *default == Division::Socket => Ok(Division::Socket),
+        asked => {
+            let division = asked.unwrap_or_else(|| default.clone());
+            replay.check(&division).map(|()| division)
+        }
+    };
+    let division = divide().map_err(|error| Error::new(format!("{}: {error}", replay.name())))?;
+    let run = Run::read(replay, catalogue, &args.metrics, division)?;
+    run.warnings().iter().for_each(|warning| tell("warning", warning));
+    Ok(run)
+}
+
+/// The files of a side. A comma parts them, unless it is in the name of a file that exists.
+fn files(side: &OsStr) -> Result<Vec<&Path>> {
+    let (mut files, mut seen, mut rest) = (Vec::new(), HashSet::new(), side.as_bytes());
+    while !rest.is_empty() {
+        let path = |end: usize| Path::new(OsStr::from_bytes(&rest[..end]));
+        let ends = || (1..=rest.len()).filter(|end| rest.get(*end).is_none_or(|b| *b == b','));
+        let is_file = |end: &usize| path(*end).metadata().is_ok_and(|file| !file.is_dir());
+        let end = ends().rfind(is_file).or(ends().next()).unwrap_or(rest.len());
+        if path(end).metadata().is_ok_and(|file| !seen.insert((file.dev(), file.ino()))) {
+            return Err(Error::usage(format!("{} is twice on one side", path(end).display()))
+                .with_help("the spread between runs needs different runs"));
+        }
+        files.push(path(end));
+        rest = rest.get(end + 1..).unwrap_or_default();
+    }
+    Ok(files)
+}

@@ -1,0 +1,101 @@
+//! Counts events and prints metrics.
+
+use std::ffi::OsStr;
+use std::process::ExitCode;
+
+use crate::command::cli::{self, Generate};
+use crate::{Error, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+
+mod commentary;
+mod compare;
+mod doctor;
+mod list;
+mod report;
+#[cfg(feature = "serve")]
+mod serve;
+mod stat;
+#[cfg(feature = "top")]
+mod top;
+
+/// True per-socket metrics from the AMD IOMMU's counters, and from any other perf events
+#[derive(Parser)]
+#[command(
+    name = "metric-eval",
+    version,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    disable_help_subcommand = true,
+    subcommand_value_name = "SUBCOMMAND",
+    subcommand_help_heading = "Subcommands (only as the first argument)",
+    after_help = stat::EXAMPLES
+)]
+struct Cli {
+    #[command(subcommand)]
+    subcommand: Option<Task>,
+    #[command(flatten)]
+    stat: stat::Args,
+    /// Print the man page, or completions for a shell
+    #[arg(long, value_name = "WHAT", exclusive = true)]
+    generate: Option<Generate>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// List the groups and metrics, or explain those that are named
+    List(list::Args),
+    /// Say whether this host can be measured, and if not, why and what to do
+    Doctor,
+    /// Watch sockets, IOMMUs and devices in the terminal, live or from a recording
+    #[cfg(feature = "top")]
+    Top(top::Args),
+    /// Make one HTML page of a recording, with a summary and plots
+    Report(report::Args),
+    /// Set recordings side by side, and say what changed by more than it varies
+    Compare(compare::Args),
+    /// Count until stopped, and export the counts and values to Prometheus
+    #[cfg(feature = "serve")]
+    Serve(serve::Args),
+}
+
+/// The `metric-eval` program.
+pub fn main() -> ExitCode {
+    cli::exit(run())
+}
+
+fn run() -> Result<u8> {
+    let arguments = match Cli::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return Err(stat::refuse_perf_flag(&error).unwrap_or_else(|| error.exit())),
+    };
+    if let Some(generate) = arguments.generate {
+        return generate.print(Cli::command()).map(|()| 0);
+    }
+    match arguments.subcommand {
+        None => {
+            stat::refuse_perf_stat(&arguments.stat.command)?;
+            let program = arguments.stat.command.first().cloned().unwrap_or_default();
+            stat::run(arguments.stat).map_err(|error| suggest_subcommand(error, &program))
+        }
+        Some(Task::List(args)) => list::run(args),
+        Some(Task::Doctor) => doctor::run(),
+        #[cfg(feature = "top")]
+        Some(Task::Top(args)) => top::run(args),
+        Some(Task::Report(args)) => report::run(args),
+        Some(Task::Compare(args)) => compare::run(args),
+        #[cfg(feature = "serve")]
+        Some(Task::Serve(args)) => serve::run(&args),
+    }
+}
+
+/// A program that is not found may be a subcommand, misspelt or out of place.
+fn suggest_subcommand(error: Error, program: &OsStr) -> Error {
+    let command = Cli::command();
+    let names = command.get_subcommands().map(clap::Command::get_name);
+    match metrics_dsl::nearest(&program.to_string_lossy(), names) {
+        Some(name) if error.message().ends_with("command not found") => {
+            error.with_help(format!("for the subcommand, give `{name}` as the first argument"))
+        }
+        _ => error,
+    }
+}

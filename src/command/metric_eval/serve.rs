@@ -1,0 +1,105 @@
+//! `metric-eval serve`: count until stopped, and let Prometheus scrape the counts.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use crate::collect::count::Traffic;
+use crate::collect::host::Sysfs;
+use crate::collect::live::{Live, Options};
+use crate::command::cli::tell;
+use crate::definitions;
+use crate::model::host::Host;
+use crate::model::sample::Samples;
+use crate::model::scope::Division;
+use crate::model::select::Selection;
+use crate::view::serve::{Exporter, Server};
+use crate::{Error, Result};
+
+use crate::command::metric_eval::commentary::Commentary;
+
+/// Counting has stalled when a sample is this late.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// How often the devices are listed anew, since virtual functions come and go.
+const INVENTORY_PERIOD: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  metric-eval serve -M iommu
+  metric-eval serve -M iommu --device eth0,nvme0n1 --listen :19863")]
+pub struct Args {
+    /// Metrics and groups to export [default: the overview groups that can be counted]
+    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<String>,
+    /// Load more metrics from a .metrics file or perf's JSON
+    #[arg(long, value_name = "PATH")]
+    metrics_file: Vec<PathBuf>,
+    /// Also count each of these devices: PCI addresses, network interfaces or block devices
+    #[arg(long, value_name = "DEV,...", value_delimiter = ',')]
+    device: Vec<String>,
+    /// HOST:PORT, or PORT on loopback, or :PORT on every IPv4 address. Port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:19863")]
+    listen: SocketAddr,
+    /// Read the counters every MS milliseconds; keep it well below the time between scrapes
+    #[arg(short = 'I', long, value_name = "MS", default_value_t = 1000,
+        value_parser = clap::value_parser!(u64).range(10..=60_000))]
+    interval: u64,
+    /// Print the plan of counter groups, and each change to it
+    #[arg(short, long)]
+    verbose: bool,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let catalogue = definitions::load(&args.metrics_file)?;
+    let sysfs = Sysfs::system();
+    let host = Host::discover(&sysfs)?;
+    let selection = match &args.metrics[..] {
+        [] => Selection::overview(&catalogue, &host.cpu),
+        names => Selection::named(&catalogue, &host.cpu, names)?,
+    };
+    let devices = host.find_devices(&args.device)?;
+    let period = Duration::from_millis(args.interval);
+    let mut options = Options::default();
+    options.traffic = Traffic::WholeAnd(devices.clone());
+    options.period = Some(period);
+    options.overview = args.metrics.is_empty();
+    let mut live = Live::open(&sysfs, host, &catalogue, selection, options)?;
+    if !devices.is_empty() && live.session().plan().devices().is_empty() {
+        return Err(Error::usage("none of these metrics is counted by an IOMMU")
+            .with_help("drop --device, or add a group such as `iommu` to -M"));
+    }
+
+    let host = &live.header().host;
+    let mut exporter = Exporter::new(live.selection(), host, host.cpu.zen(&catalogue), &devices)?;
+    let server = Server::start(args.listen, exporter.page())?;
+    let mut commentary = Commentary::new(args.verbose);
+    commentary.follow(&live, &Division::Socket);
+    tell("listening", format_args!("http://{}/metrics", server.address()));
+
+    let mut listed = Instant::now();
+    while let Some(sample) = live.next_sample()? {
+        exporter.add(sample);
+        server.publish(exporter.page(), period + GRACE);
+        commentary.follow(&live, &Division::Socket);
+        if listed.elapsed() >= INVENTORY_PERIOD {
+            Host::discover(&sysfs).iter().for_each(|host| exporter.describe(host));
+            listed = Instant::now();
+        }
+    }
+    Ok(live.close())
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let (host, port) = match text.strip_prefix(':') {
+        Some(port) => (Ipv4Addr::UNSPECIFIED, port),
+        None => (Ipv4Addr::LOCALHOST, text),
+    };
+    if let Ok(port) = port.parse::<u16>() {
+        return Ok((host, port).into());
+    }
+    let forms = "give HOST:PORT, [IPV6]:PORT, :PORT or PORT";
+    let found =
+        text.to_socket_addrs().map_err(|error| Error::usage(format!("{error}; {forms}")))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or(Error::usage("that host has no address"))
+}

@@ -1,0 +1,91 @@
+//! Evaluates a run's samples, and prints the rows.
+
+use std::io::{ErrorKind, Write};
+
+use crate::analyze::evaluate::Evaluator;
+use crate::analyze::notes::Notes;
+use crate::command::cli;
+use crate::model::sample::{Header, Sample};
+use crate::model::scope::Division;
+use crate::model::select::Selection;
+use crate::view::output::{Format, Printer, Run};
+use crate::{Context, Error, Result};
+
+use super::Args;
+use super::out::Out;
+
+/// A replay writes in pieces of this size; a live run writes each interval as it ends.
+const PIECE: usize = 1 << 16;
+
+pub struct Sink {
+    evaluator: Evaluator,
+    format: Format,
+    printer: Box<dyn Printer>,
+    notes: Notes,
+    buffer: Vec<u8>,
+    out: Out,
+    /// Whether the reader of a pipe has gone.
+    closed: bool,
+}
+
+impl Sink {
+    pub fn new(
+        args: &Args,
+        out: Out,
+        header: &Header,
+        selection: &Selection,
+        division: Division,
+        by_interval: bool,
+    ) -> Self {
+        let (format, appends) = (args.format(), out.appends);
+        Self {
+            printer: format.printer(Run { header, division: &division, by_interval, appends }),
+            evaluator: Evaluator::new(selection, &header.host, division),
+            format,
+            notes: Notes::default(),
+            buffer: Vec::new(),
+            out,
+            closed: false,
+        }
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        self.evaluator.add(sample);
+    }
+
+    /// Prints what was added since the last time.
+    pub fn print(&mut self) -> Result<()> {
+        if !self.evaluator.is_empty() {
+            let rows = self.evaluator.rows();
+            self.notes.see(&rows);
+            self.printer.print(&rows, &mut self.buffer).context(|| "cannot format the values")?;
+            self.evaluator.clear();
+        }
+        if self.buffer.len() >= PIECE { self.flush() } else { Ok(()) }
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        let written = self.out.writer.write_all(&self.buffer);
+        self.buffer.clear();
+        match written {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => self.closed = true,
+            _ => written.context(|| format!("cannot write {}", self.out.name))?,
+        }
+        Ok(())
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Prints what is left, and the notes. Fails if no row had a value.
+    pub fn finish(mut self) -> Result<()> {
+        self.print()?;
+        self.flush()?;
+        if self.closed {
+            return Ok(());
+        }
+        self.notes.closing(&self.format).iter().for_each(|note| cli::tell("note", note));
+        if self.notes.has_values() { Ok(()) } else { Err(Error::new("no metric has a value")) }
+    }
+}

@@ -1,0 +1,65 @@
+//! `metric-eval top`
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::collect::host::Sysfs;
+use crate::command::cli::tell;
+use crate::definitions;
+use crate::store::replay::{Replay, Window};
+use crate::view::top::Top;
+use crate::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  metric-eval top                               The overview of each IOMMU; ? shows the keys
+  metric-eval top -M iommuptw,iommudte -I 250   Other metrics, four times a second
+  metric-eval top --replay run.jsonl --speed 5  A recording, five times as fast";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Metrics and groups to show [default: the IOMMU overview, or those of the recording]
+    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<String>,
+    /// Load more metrics from a .metrics file or perf's JSON
+    #[arg(long, value_name = "PATH")]
+    metrics_file: Vec<PathBuf>,
+    /// Show new values every MS milliseconds
+    #[arg(short = 'I', long, value_name = "MS", default_value_t = 1000, conflicts_with = "replay",
+        value_parser = clap::value_parser!(u32).range(10..))]
+    interval: u32,
+    /// Play a recording, or the output of `perf stat -j` or `-x`
+    #[arg(long, value_name = "FILE")]
+    replay: Option<PathBuf>,
+    /// Play it this many times as fast as it was made
+    #[arg(long, value_name = "FACTOR", default_value_t = 1.0, requires = "replay", value_parser = speed)]
+    speed: f64,
+    #[command(flatten)]
+    window: Window,
+}
+
+fn speed(text: &str) -> Result<f64> {
+    let speed = text.parse().ok().filter(|speed: &f64| speed.is_normal() && *speed > 0.0);
+    speed.ok_or_else(|| Error::usage("give a number above 0, such as 0.5 or 10"))
+}
+
+pub fn run(args: Args) -> Result<u8> {
+    let catalogue = definitions::load(&args.metrics_file)?;
+    let mut top = match &args.replay {
+        Some(path) => {
+            let replay = Replay::open(path)?.within(args.window)?;
+            Top::replay(replay, &catalogue, &args.metrics, args.speed)?
+        }
+        None if args.window != Window::default() => {
+            return Err(Error::usage("--from and --to are for --replay"));
+        }
+        None => {
+            let period = Duration::from_millis(args.interval.into());
+            Top::live(&Sysfs::system(), &catalogue, &args.metrics, period)?
+        }
+    };
+    let shown = top.run();
+    top.warnings().iter().for_each(|warning| tell("warning", warning));
+    shown.map(|()| 0)
+}

@@ -1,0 +1,82 @@
+//! Checks metric definitions, and compiles them for perf.
+
+mod check;
+mod eval;
+mod export;
+mod install;
+mod rules;
+
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use crate::command::cli::{self, Generate};
+use crate::definitions;
+use crate::{Error, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use metrics_dsl::Catalogue;
+
+/// Check metric definitions, and compile them for perf and Prometheus
+#[derive(Parser)]
+#[command(
+    name = "metric-gen",
+    version,
+    arg_required_else_help = true,
+    args_conflicts_with_subcommands = true,
+    after_help = "Examples:
+  metric-gen check my.metrics
+  metric-gen export out
+  metric-gen install linux/tools/perf
+  metric-gen rules -M iommu > metric-eval.rules.yml
+  metric-gen eval 'd_ratio(misses, hits + misses)' hits=900 misses=100"
+)]
+struct Cli {
+    #[command(subcommand)]
+    task: Option<Task>,
+
+    /// Print the man page, or completions for a shell
+    #[arg(long, value_name = "WHAT")]
+    generate: Option<Generate>,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    Check(check::Args),
+    Eval(eval::Args),
+    Export(export::Args),
+    Install(install::Args),
+    Rules(rules::Args),
+}
+
+/// The metrics that a back end compiles.
+#[derive(clap::Args)]
+struct Metrics {
+    /// Compile this .metrics file, perf JSON file or folder in place of the built-in metrics
+    #[arg(long, value_name = "PATH")]
+    metrics_file: Vec<PathBuf>,
+}
+
+impl Metrics {
+    fn catalogue(&self) -> Result<Cow<'static, Catalogue>> {
+        match self.metrics_file.as_slice() {
+            [] => Ok(Cow::Borrowed(definitions::builtin())),
+            paths => definitions::compile(paths).map(Cow::Owned),
+        }
+    }
+}
+
+/// The `metric-gen` program.
+pub fn main() -> ExitCode {
+    let Cli { task, generate } = Cli::parse();
+    cli::exit(match (task, generate) {
+        (Some(Task::Check(args)), _) => check::run(&args),
+        (Some(Task::Eval(args)), _) => eval::run(&args),
+        (Some(Task::Export(args)), _) => export::run(&args),
+        (Some(Task::Install(args)), _) => install::run(&args),
+        (Some(Task::Rules(args)), _) => rules::run(&args),
+        (None, Some(generate)) => generate.print(Cli::command()).map(|()| 0),
+        (None, None) => {
+            Err(Error::usage("no command is given").with_help("see `metric-gen --help`"))
+        }
+    })
+}

@@ -1,0 +1,63 @@
+//! `metric-gen rules`
+
+use std::path::PathBuf;
+
+use crate::command::cli;
+use crate::definitions;
+use crate::model::select::definitions_of;
+use crate::{Error, Result};
+use metrics_codegen::promql::{Options, Rules, Span};
+
+/// Print Prometheus recording rules and alerts for the series of `metric-eval serve`
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  metric-gen rules -M iommu > metric-eval.rules.yml
+  metric-gen rules -M iommu,mine --metrics-file my.metrics --window 2m --hold 30m")]
+pub struct Args {
+    /// Metrics and groups to write rules for [default: all]
+    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<String>,
+    /// Load more metrics from a .metrics file or perf's JSON, as `metric-eval serve` does
+    #[arg(long, value_name = "PATH")]
+    metrics_file: Vec<PathBuf>,
+    /// Take rates over this time: at least four scrapes
+    #[arg(long, value_name = "TIME", value_parser = window, default_value_t = Options::default().window)]
+    window: Span,
+    /// Fire an alert once its condition has held for this long
+    #[arg(long, value_name = "TIME", value_parser = span, default_value_t = Options::default().hold)]
+    hold: Span,
+    /// Raise no alert for a ratio that divides by fewer events a second than this
+    #[arg(long, value_name = "RATE", value_parser = rate, default_value_t = Options::default().min_rate)]
+    min_rate: f64,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let catalogue = definitions::load(&args.metrics_file)?;
+    let mut metrics = Vec::new();
+    for name in &args.metrics {
+        metrics.extend(definitions_of(&catalogue, name.trim())?);
+    }
+    if args.metrics.is_empty() {
+        metrics.extend(&*catalogue.metrics);
+    }
+    let mut options = Options::default();
+    (options.window, options.hold, options.min_rate) = (args.window, args.hold, args.min_rate);
+
+    let rules = Rules::new(&catalogue, metrics, &options);
+    rules.omissions().iter().for_each(|omission| cli::tell("warning", omission));
+    cli::print(|out| write!(out, "{rules}")).map(|()| 0)
+}
+
+fn span(text: &str) -> Result<Span> {
+    (humantime::parse_duration(text).ok().and_then(Span::new))
+        .ok_or(Error::usage("give whole seconds up to a year, with a unit: 90s, 5m, 1h"))
+}
+
+fn window(text: &str) -> Result<Span> {
+    Some(span(text)?).filter(|span| span.seconds() > 0.0).ok_or(Error::usage("it must be above 0"))
+}
+
+fn rate(text: &str) -> Result<f64> {
+    let rate = text.parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0);
+    rate.ok_or(Error::usage("give a number of events a second, 0 or more"))
+}

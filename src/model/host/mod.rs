@@ -1,0 +1,81 @@
+//! A host's CPUs, its IOMMUs, and the devices behind them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+mod cpu_list;
+mod cpu_model;
+mod device;
+mod location;
+mod pci;
+
+pub use cpu_list::CpuList;
+pub use cpu_model::CpuModel;
+pub use device::Device;
+pub(crate) use location::location_of;
+pub use location::{Cpu, Location};
+pub use pci::PciAddress;
+
+/// The kernel names its instances `amd_iommu_0`, `amd_iommu_1` and so on.
+pub const IOMMU_PMU: &str = "amd_iommu";
+
+/// The key of the setting that says how DMA is translated.
+pub(crate) const IOMMU_MODE: &str = "iommu_mode";
+
+/// A host, as a recording keeps it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Host {
+    /// Its host name.
+    pub name: String,
+    /// Its kernel's release.
+    pub kernel: String,
+    /// Its CPU model.
+    pub cpu: CpuModel,
+    /// Its online CPUs, in order.
+    pub cpus: Vec<Cpu>,
+    /// Its IOMMUs that have a PMU, in order.
+    pub iommus: Vec<Iommu>,
+    /// The IOMMU mode, the kernel's command line, SMT and huge pages.
+    pub settings: BTreeMap<String, String>,
+}
+
+/// An IOMMU.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Iommu {
+    /// Its PMU, such as `amd_iommu_0`.
+    pub name: String,
+    /// Where it really sits. Its PMU's `cpumask` is 0 wherever that is.
+    #[serde(flatten)]
+    pub location: Location,
+    /// The devices behind it.
+    pub devices: Vec<Device>,
+}
+
+impl Host {
+    /// Every device, with the IOMMU that serves it.
+    pub fn devices(&self) -> impl Iterator<Item = (&Iommu, &Device)> {
+        self.iommus.iter().flat_map(|iommu| iommu.devices.iter().map(move |device| (iommu, device)))
+    }
+
+    /// What is known of it, apart from its devices, as names and values.
+    pub(crate) fn facts(&self) -> Vec<(String, String)> {
+        let count = |count: usize| if count > 0 { count.to_string() } else { String::new() };
+        let sockets: BTreeSet<_> = self.cpus.iter().filter_map(|c| c.location.socket).collect();
+        let nodes: BTreeSet<_> = self.cpus.iter().filter_map(|c| c.location.node).collect();
+        let cpu = Some(&self.cpu).filter(|cpu| **cpu != CpuModel::default());
+        let outline = [
+            ("host", self.name.clone()),
+            ("kernel", self.kernel.clone()),
+            ("cpu", cpu.map(CpuModel::to_string).unwrap_or_default()),
+            ("cpus_online", count(self.cpus.len())),
+            ("sockets", count(sockets.len())),
+            ("numa_nodes", count(nodes.len())),
+            ("iommus", count(self.iommus.len())),
+        ];
+        let known = outline.into_iter().filter(|(_, value)| !value.is_empty());
+        known.map(|(name, value)| (name.to_owned(), value)).chain(self.settings.clone()).collect()
+    }
+}

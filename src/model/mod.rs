@@ -1,0 +1,9 @@
+//! The data that all layers share. No I/O.
+
+pub mod error;
+pub mod event;
+pub mod host;
+pub mod sample;
+pub mod scope;
+pub mod select;
+pub mod text;

@@ -1,0 +1,189 @@
+//! Samples: the seam between counting or replay, and all that is computed from them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::model::event::Refusal;
+use crate::model::event::name::pmu_family;
+use crate::model::host::{Host, IOMMU_PMU, Location, PciAddress};
+
+/// A run, live or replayed.
+pub trait Samples {
+    /// What holds for all of it.
+    fn header(&self) -> &Header;
+
+    /// Its next interval, or `None` at its end.
+    fn next_sample(&mut self) -> Result<Option<&Sample>>;
+}
+
+/// What holds for a whole run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Header {
+    /// When it started, in RFC 3339 and UTC.
+    pub started: Option<String>,
+    /// What its maker wants every reader to know, such as that the traffic is simulated.
+    pub label: Option<String>,
+    /// The command line that made it.
+    pub command_line: Vec<String>,
+    /// The metrics that it was made for.
+    pub metrics: Vec<String>,
+    /// The time from one sample to the next, in milliseconds. `None` if it has no fixed one.
+    pub period_ms: Option<u64>,
+    /// Whether it printed each interval, not only the whole.
+    pub by_interval: bool,
+    /// The host.
+    pub host: Host,
+    /// The values of perf's literals, in lower case and without `#`.
+    pub literals: BTreeMap<String, f64>,
+    /// The answers to `has_event`.
+    pub has_event: BTreeMap<String, bool>,
+}
+
+/// One interval's readings.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sample {
+    /// When it began, in nanoseconds since the start of the run.
+    pub start_ns: u64,
+    /// When it ended. The same as `start_ns` where the length is not known.
+    pub end_ns: u64,
+    /// What was counted. Samples share it for as long as it stays the same.
+    pub plan: Arc<Plan>,
+    /// One for each group of the plan; `None` for a reading that was lost.
+    pub readings: Vec<Option<Reading>>,
+}
+
+/// What one group counted in one interval.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Reading {
+    /// For how long it was meant to count.
+    pub enabled_ns: u64,
+    /// For how long it did.
+    pub running_ns: u64,
+    /// The raw count of each of its events.
+    pub counts: Vec<u64>,
+}
+
+/// What is counted, and what could not be.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    /// An event may be in several groups of one source. Those are never added together.
+    pub groups: Vec<Group>,
+    /// The events that were wanted and are not counted.
+    pub gaps: Vec<Gap>,
+}
+
+/// Events that are counted over exactly the same time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// What counts them.
+    pub source: Source,
+    /// Their names.
+    pub events: Vec<String>,
+    /// Whether the kernel's share is left out, for want of permission.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub user_only: bool,
+    /// Whether the counts are already scaled to the enabled time, as perf's are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scaled: bool,
+}
+
+/// An event that is not counted.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gap {
+    /// Its name.
+    pub event: String,
+    /// Where it is not counted; `None` for everywhere.
+    pub source: Option<Source>,
+    /// Why.
+    pub refusal: Refusal,
+}
+
+/// One term of a sum: a PMU instance on one target, behind one device filter.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Source {
+    /// The PMU instance, such as `amd_iommu_3`, `cpu` or `software`.
+    pub pmu: String,
+    /// Whose activity it counts.
+    pub target: Target,
+    /// The only device whose traffic it counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<PciAddress>,
+    /// Where that activity is.
+    #[serde(flatten)]
+    pub location: Location,
+}
+
+/// Whose activity a counter counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Target {
+    /// This CPU's.
+    Cpu(u32),
+    /// The PMU instance's own. It is opened on this CPU, which says nothing of where it is.
+    Uncore(u32),
+    /// This thread's, and that of the threads and processes that it starts. 0 is the command.
+    Task(u32),
+    /// That of several, which perf has added up. The number tells such sums apart.
+    Merged(u32),
+}
+
+impl Source {
+    pub(crate) fn new(pmu: &str, target: Target, location: Location) -> Self {
+        Self { pmu: pmu.to_owned(), target, device: None, location }
+    }
+
+    /// Whether it is an IOMMU.
+    pub fn is_iommu(&self) -> bool {
+        pmu_family(&self.pmu) == IOMMU_PMU
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.pmu)?;
+        match self.target {
+            Target::Uncore(_) if self.is_iommu() => {}
+            Target::Cpu(cpu) | Target::Uncore(cpu) => write!(f, " on CPU{cpu}")?,
+            Target::Task(0) => f.write_str(" on the command")?,
+            Target::Task(thread) => write!(f, " on thread {thread}")?,
+            Target::Merged(_) => {}
+        }
+        self.device.iter().try_for_each(|device| write!(f, " for {device}"))
+    }
+}
+
+impl Group {
+    pub(crate) fn new(source: Source, events: Vec<String>) -> Self {
+        Self { source, events, user_only: false, scaled: false }
+    }
+}
+
+impl Plan {
+    /// Every source that is named, those that count nothing too, and maybe more than once.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        let counting = self.groups.iter().map(|group| &group.source);
+        counting.chain(self.gaps.iter().filter_map(|gap| gap.source.as_ref()))
+    }
+
+    /// The devices that are counted apart, in order and each once.
+    pub fn devices(&self) -> Vec<PciAddress> {
+        let devices: std::collections::BTreeSet<_> =
+            self.sources().filter_map(|source| source.device).collect();
+        devices.into_iter().collect()
+    }
+
+    /// Whether the IOMMUs count some devices and not their traffic as a whole.
+    pub fn has_only_devices(&self) -> bool {
+        let mut iommus = self.sources().filter(|source| source.is_iommu()).peekable();
+        iommus.peek().is_some() && iommus.all(|source| source.device.is_some())
+    }
+}

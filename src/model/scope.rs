@@ -1,0 +1,187 @@
+//! Scopes: the parts of a host that values are given for.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use crate::model::host::{Device, Host, Iommu, PciAddress};
+use crate::model::sample::{Group, Plan, Source, Target};
+use crate::{Error, Result};
+
+/// How a host is divided into scopes. Each division also gives `all`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Division {
+    /// By socket.
+    #[default]
+    Socket,
+    /// By NUMA node.
+    Node,
+    /// By IOMMU.
+    Iommu,
+    /// By CPU, or for uncore events by PMU instance.
+    Instance,
+    /// By device, the one that misses most first.
+    EachDevice,
+    /// Into these devices, whose sum is then `all`.
+    Devices(Vec<PciAddress>),
+}
+
+/// A part of a host.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Scope {
+    /// `S0`
+    Socket(u32),
+    /// `S?`
+    UnknownSocket,
+    /// `N0`
+    Node(u32),
+    /// `N?`
+    UnknownNode,
+    /// `CPU0`
+    Cpu(u32),
+    /// `amd_iommu_0`. A PMU that is opened on several CPUs is one scope on each: `amd_df:CPU64`.
+    Pmu(String),
+    /// `0000:21:01.0`
+    Device(PciAddress),
+    /// `all`
+    All,
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Socket(socket) => write!(f, "S{socket}"),
+            Self::UnknownSocket => f.write_str("S?"),
+            Self::Node(node) => write!(f, "N{node}"),
+            Self::UnknownNode => f.write_str("N?"),
+            Self::Cpu(cpu) => write!(f, "CPU{cpu}"),
+            Self::Pmu(name) => f.write_str(name),
+            Self::Device(address) => address.fmt(f),
+            Self::All => f.write_str("all"),
+        }
+    }
+}
+
+impl Scope {
+    /// The device that it is, or the devices behind the IOMMU that it is.
+    pub(crate) fn devices<'h>(&self, host: &'h Host) -> impl Iterator<Item = &'h Device> {
+        let is_here = move |(iommu, device): &(&Iommu, &Device)| match self {
+            Self::Pmu(name) => iommu.name == *name,
+            _ => *self == Self::Device(device.address),
+        };
+        host.devices().filter(is_here).map(|(_, device)| device)
+    }
+
+    /// Its devices in few words: interfaces and disks first, then holders, drivers or addresses.
+    pub(crate) fn device_names(&self, host: &Host) -> String {
+        let others = self.devices(host).filter(|device| device.names.is_empty()).map(|device| {
+            let known = device.holder.as_ref().or(device.driver.as_ref()).cloned();
+            known.unwrap_or_else(|| device.address.to_string())
+        });
+        let named = self.devices(host).flat_map(|device| device.names.iter().cloned());
+        let own = self.to_string();
+        Vec::from_iter(named.chain(others).filter(|name| *name != own)).join(" ")
+    }
+
+    pub(crate) fn is_unknown(&self) -> bool {
+        matches!(self, Self::UnknownSocket | Self::UnknownNode)
+    }
+}
+
+impl Division {
+    /// By socket, unless the plan counts nothing but some devices.
+    pub fn widest(plan: &Plan) -> Self {
+        if plan.has_only_devices() { Self::Devices(plan.devices()) } else { Self::Socket }
+    }
+
+    /// The division that says what a run with this plan was made for.
+    pub fn natural(plan: &Plan) -> Self {
+        // perf's output names CPUs and instances, and does not say where they are.
+        let is_instance = |it: &Group| it.scaled && !matches!(it.source.target, Target::Merged(_));
+        match plan.devices() {
+            _ if plan.groups.iter().any(is_instance) => Self::Instance,
+            devices if devices.is_empty() || plan.has_only_devices() => Self::widest(plan),
+            _ => Self::EachDevice,
+        }
+    }
+
+    /// Refuses a division that is finer than what the plan counts, or that cuts across it.
+    pub fn check(&self, plan: &Plan) -> Result<()> {
+        let refuse = |what: String, flag: &str| {
+            Err(Error::new(format!("the recording holds no counts for {what}"))
+                .with_help(format!("record it again with {flag}")))
+        };
+        let divides = plan.sources().any(|source| self.scope_of(source).is_some());
+        match self {
+            Self::Devices(named) => match named.iter().find(|d| !plan.devices().contains(d)) {
+                Some(device) => refuse(format!("{device} alone"), "--device or --per-device"),
+                None => Ok(()),
+            },
+            Self::EachDevice if !divides => refuse("single devices".into(), "--per-device"),
+            Self::EachDevice => Ok(()),
+            _ if plan.has_only_devices() => {
+                refuse("whole IOMMUs, only for some devices".into(), "-a and no --device")
+            }
+            _ if divides || plan.sources().next().is_none() => Ok(()),
+            Self::Iommu => {
+                refuse("single IOMMUs".into(), "`metric-eval --record` and IOMMU metrics")
+            }
+            _ => refuse("parts of the host".into(), "`metric-eval -a --record`"),
+        }
+    }
+
+    /// The scope, other than `all`, that a source belongs to.
+    pub(crate) fn scope_of(&self, source: &Source) -> Option<Scope> {
+        let merged = matches!(source.target, Target::Merged(_));
+        let placed = |place: Option<Scope>, unknown| place.or((!merged).then_some(unknown));
+        match (self, source.target, source.device) {
+            (Self::EachDevice, _, device) => device.map(Scope::Device),
+            (Self::Devices(named), _, device) => {
+                device.filter(|device| named.contains(device)).map(Scope::Device)
+            }
+            (_, Target::Task(_), _) | (_, _, Some(_)) => None,
+            (Self::Socket, ..) => {
+                placed(source.location.socket.map(Scope::Socket), Scope::UnknownSocket)
+            }
+            (Self::Node, ..) => placed(source.location.node.map(Scope::Node), Scope::UnknownNode),
+            (_, Target::Uncore(_), _) if source.is_iommu() => Some(Scope::Pmu(source.pmu.clone())),
+            (Self::Instance, Target::Uncore(cpu), _) => {
+                Some(Scope::Pmu(format!("{}:CPU{cpu}", source.pmu)))
+            }
+            (Self::Instance, Target::Cpu(cpu), _) => Some(Scope::Cpu(cpu)),
+            _ => None,
+        }
+    }
+
+    /// Whether a source is a term of `all`. A device's traffic is in its IOMMU's already.
+    pub(crate) fn sums(&self, source: &Source, only_devices: bool) -> bool {
+        match (self, source.device) {
+            (Self::Devices(named), Some(device)) => named.contains(&device),
+            (Self::Devices(_), None) => !source.is_iommu(),
+            (_, Some(_)) => only_devices,
+            (_, None) => true,
+        }
+    }
+
+    /// The scopes in the order of the output, `all` last.
+    pub(crate) fn scopes<'s>(
+        &self,
+        host: &Host,
+        sources: impl Iterator<Item = &'s Source>,
+    ) -> Vec<Scope> {
+        let mut scopes: BTreeSet<Scope> = sources.filter_map(|s| self.scope_of(s)).collect();
+        // A socket without a PMU gets its rows too, which say so.
+        let locations = host.cpus.iter().map(|cpu| cpu.location);
+        match self {
+            Self::Socket => scopes.extend(locations.filter_map(|l| l.socket).map(Scope::Socket)),
+            Self::Node => scopes.extend(locations.filter_map(|l| l.node).map(Scope::Node)),
+            _ => {}
+        }
+        let mut scopes = Vec::from_iter(scopes);
+        // So that `amd_iommu_10` follows `amd_iommu_9`.
+        scopes.sort_by_key(|scope| if let Scope::Pmu(name) = scope { name.len() } else { 0 });
+        scopes.push(Scope::All);
+        scopes
+    }
+}

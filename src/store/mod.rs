@@ -1,0 +1,8 @@
+//! Reads and writes files: recordings, perf's output and definitions.
+
+pub mod definitions;
+pub mod lines;
+pub mod output_file;
+pub mod perf_stat;
+pub mod recording;
+pub mod replay;

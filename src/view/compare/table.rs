@@ -1,0 +1,163 @@
+//! A comparison as a table.
+
+use std::io::{self, Write};
+
+use crate::analyze::compare::Comparison;
+use crate::analyze::compare::change::{Change, Verdict};
+use crate::analyze::compare::side::{Between, Side};
+use crate::analyze::survey::add_new;
+use crate::model::text::{Printable, Significant};
+
+pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    write_runs(comparison, out)?;
+    write_settings(comparison, out)?;
+
+    let scopes = || comparison.metrics.iter().flat_map(|metric| &metric.scopes);
+    let width = scopes().map(|(scope, _)| scope.to_string().chars().count()).fold(5, usize::max);
+    let mut widths = [8; 5];
+    for cells in scopes().map(|(_, change)| cells(change)) {
+        widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.len().max(*width));
+    }
+    let write_row = |out: &mut dyn Write, scope: &str, cells: [String; 5], verdict: &str| {
+        write!(out, "  {:width$}", Printable(scope))?;
+        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
+        writeln!(out, "  {verdict}")
+    };
+    write_row(out, "scope", ["A", "B", "change", "of A", "spread"].map(String::from), "verdict")?;
+    for metric in &comparison.metrics {
+        let unit =
+            if metric.unit.is_empty() { String::new() } else { format!(" ({})", metric.unit) };
+        writeln!(out, "\n{}{}", Printable(&metric.name), Printable(&unit))?;
+        for (scope, change) in &metric.scopes {
+            write_row(out, &scope.to_string(), cells(change), &verdict(change))?;
+        }
+    }
+    writeln!(out)?;
+    footnotes(comparison).iter().try_for_each(|footnote| writeln!(out, "# {footnote}"))
+}
+
+fn write_runs(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    for (side, run) in comparison.named_runs() {
+        write!(out, "{side}: {}", Printable(&run.name))?;
+        if let Some(seconds) = run.findings.seconds() {
+            write!(out, ", {} s", Significant(seconds))?;
+        }
+        run.header.label.iter().try_for_each(|label| write!(out, ": {}", Printable(label)))?;
+        writeln!(out)?;
+    }
+    writeln!(out)
+}
+
+fn write_settings(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    if comparison.differences.is_empty() {
+        return writeln!(out, "No recorded setting differs.\n");
+    }
+    writeln!(out, "Settings that differ:")?;
+    let width =
+        comparison.differences.iter().map(|d| d.setting.chars().count()).fold(0, usize::max);
+    for difference in &comparison.differences {
+        let mut name = &*difference.setting;
+        for (side, values) in [("A", &difference.a), ("B", &difference.b)] {
+            let mut distinct = Vec::new();
+            add_new(&mut distinct, values.iter().map(|v| v.as_deref().unwrap_or("(not recorded)")));
+            for value in distinct {
+                let name = Printable(std::mem::take(&mut name));
+                writeln!(out, "  {name:width$}  {side}: {}", Printable(value))?;
+            }
+        }
+    }
+    writeln!(out)
+}
+
+fn cells(change: &Change) -> [String; 5] {
+    let value = |side: &Side| {
+        let estimate = if side.is_estimate() { "~" } else { "" };
+        Some(format!("{estimate}{}", Significant(side.value.ok()?)))
+    };
+    let signed =
+        |value: f64| format!("{}{}", if value > 0.0 { "+" } else { "" }, Significant(value));
+    let from_zero = change.change.filter(|by| *by != 0.0).map(|_| "from 0".to_owned());
+    let cells = [
+        value(&change.sides[0]),
+        value(&change.sides[1]),
+        change.change.map(signed),
+        change.relative().map(|share| format!("{} %", signed(100.0 * share))).or(from_zero),
+        change.spread.map(|(spread, _)| Significant(spread).to_string()),
+    ];
+    cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
+}
+
+fn verdict(change: &Change) -> String {
+    let which = |sides: [bool; 2]| match sides {
+        [true, true] => "both",
+        [true, false] => "A",
+        _ => "B",
+    };
+    let mut text = match change.verdict() {
+        Verdict::Missing => {
+            let reasons = change.sides.map(|side| side.value.err());
+            let mut distinct = Vec::new();
+            add_new(&mut distinct, reasons.into_iter().flatten().map(|reason| reason.as_str()));
+            match distinct.is_empty() {
+                true => "too large to compare".to_owned(),
+                false => format!(
+                    "{} missing: {}",
+                    which(reasons.map(|r| r.is_some())),
+                    distinct.join(", ")
+                ),
+            }
+        }
+        Verdict::Idle => format!("{} idle", which(change.sides.map(|side| side.idle))),
+        Verdict::NearlyIdle => format!("{} nearly idle", which(change.load.nearly_idle)),
+        Verdict::LessBusy => format!("{} less busy", which(change.load.less_busy)),
+        Verdict::Same => "same".to_owned(),
+        Verdict::NoSpread => "spread unknown".to_owned(),
+        Verdict::WithinSpread => "within the spread".to_owned(),
+        Verdict::Better => "better".to_owned(),
+        Verdict::Worse => "worse".to_owned(),
+        Verdict::Lower => "lower".to_owned(),
+        Verdict::Higher => "higher".to_owned(),
+    };
+    let high = change.sides.map(|side| side.high);
+    if high.contains(&true) {
+        text += &format!("; {} high", which(high));
+    }
+    text
+}
+
+fn footnotes(comparison: &Comparison) -> Vec<&'static str> {
+    let any = |test: &dyn Fn(&Change) -> bool| comparison.changes().any(test);
+    let between = |kind| any(&|change| change.spread.is_some_and(|(_, between)| between == kind));
+    let judged = |verdicts: &[Verdict]| any(&|change| verdicts.contains(&change.verdict()));
+    let footnotes = [
+        (between(Between::Runs), "The spread is between runs."),
+        (
+            between(Between::Intervals),
+            "The spread is only between intervals. Runs may differ more: give several, as a1,a2,a3.",
+        ),
+        (
+            between(Between::Mixed),
+            "The spread is between runs on one side, and only between intervals on the other.",
+        ),
+        (
+            judged(&[Verdict::Better, Verdict::Worse]),
+            "better, worse: the change exceeds the spread.",
+        ),
+        (
+            judged(&[Verdict::Lower, Verdict::Higher]),
+            "lower, higher: the change exceeds the spread, and neither way is known to be better.",
+        ),
+        (judged(&[Verdict::NoSpread]), "A spread takes two runs, or two intervals, on each side."),
+        (judged(&[Verdict::NearlyIdle]), "nearly idle: under 1 % as busy as the other side."),
+        (
+            judged(&[Verdict::LessBusy]),
+            "less busy: it looks better, but has under half the traffic, or a part of it is idle.",
+        ),
+        (
+            comparison.runs.iter().any(|runs| runs.len() == 2),
+            "Two runs tell little of a spread: about one unchanged row in ten exceeds it.",
+        ),
+        (any(&|change| change.sides.iter().any(Side::is_estimate)), "~ marks an estimate."),
+    ];
+    footnotes.into_iter().filter_map(|(applies, text)| applies.then_some(text)).collect()
+}

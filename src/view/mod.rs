@@ -1,0 +1,9 @@
+//! Shows values. No view opens a counter or has a formula.
+
+pub mod compare;
+pub mod output;
+pub mod report;
+#[cfg(feature = "serve")]
+pub mod serve;
+#[cfg(feature = "top")]
+pub mod top;

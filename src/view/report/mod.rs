@@ -1,0 +1,124 @@
+//! A recording as one HTML page, which needs neither a network nor scripts.
+
+use metrics_dsl::MetricDef;
+
+mod axis;
+mod html;
+mod metric;
+mod page;
+mod plot;
+mod trace;
+
+use crate::analyze::survey::{Findings, Survey};
+use crate::model::sample::{Header, Samples};
+use crate::model::scope::{Division, Scope};
+use crate::model::select::Selection;
+use crate::store::replay::Replay;
+use crate::{Error, Result};
+use trace::Traces;
+
+/// Plots get coarser until the page is smaller than this.
+const SIZE_LIMIT: usize = 1_900_000;
+
+/// A summary and plots of each metric, by socket, by IOMMU and, where recorded, by device.
+///
+/// ```
+/// use metric_eval::{definitions, replay::Replay, report::Report};
+///
+/// let replay = Replay::open("examples/simulated.jsonl".as_ref())?;
+/// let selection = replay.select(definitions::builtin(), &["iommuptw".into()])?;
+/// let page = Report::read(replay, &selection)?.into_html();
+/// assert!(page.contains("<svg"));
+/// # Ok::<(), metric_eval::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Report {
+    name: String,
+    header: Header,
+    metrics: Vec<MetricDef>,
+    /// The widest division, which has `all`.
+    main: Panel,
+    finer: Vec<Panel>,
+    warnings: Vec<String>,
+}
+
+/// The run in one division.
+#[derive(Debug)]
+struct Panel {
+    division: Division,
+    findings: Findings,
+    traces: Traces,
+}
+
+impl Report {
+    /// Reads a run to its end, in memory that does not grow with its length.
+    pub fn read(mut replay: Replay, selection: &Selection) -> Result<Self> {
+        let header = replay.header().clone();
+        let start = |division| PanelReader::new(selection, &header, division);
+        let mut main = start(Division::widest(replay.plan()));
+        let finer = [Division::Iommu, Division::EachDevice].into_iter();
+        let finer = finer.filter(|d| !replay.plan().has_only_devices() && replay.check(d).is_ok());
+        let mut finer: Vec<_> = finer.map(start).collect();
+        while let Some(sample) = replay.next_sample()? {
+            for PanelReader { survey, traces, .. } in finer.iter_mut().chain([&mut main]) {
+                survey.add(sample, |rows| traces.add(rows));
+            }
+        }
+        let main = main.finish();
+        if !main.findings.has_values {
+            let causes = replay.take_warnings().into_iter().chain(main.findings.notes);
+            let causes: String = causes.map(|cause| format!("\n{cause}")).collect();
+            return Err(Error::new(format!("no metric has a value in {}{causes}", replay.name())));
+        }
+        Ok(Self {
+            name: replay.name().to_owned(),
+            header,
+            metrics: selection.metrics().to_vec(),
+            main,
+            finer: finer.into_iter().map(PanelReader::finish).collect(),
+            warnings: replay.take_warnings(),
+        })
+    }
+
+    /// What is wrong with the file. The page says so too.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The page.
+    pub fn into_html(mut self) -> String {
+        loop {
+            let page = page::Page(&self).to_string();
+            if page.len() < SIZE_LIMIT || !self.main.traces.can_coarsen() {
+                return page;
+            }
+            self.finer.iter_mut().chain([&mut self.main]).for_each(|panel| panel.traces.coarsen());
+        }
+    }
+
+    fn panels(&self) -> impl Iterator<Item = &Panel> {
+        [&self.main].into_iter().chain(&self.finer)
+    }
+}
+
+struct PanelReader {
+    division: Division,
+    survey: Survey,
+    traces: Traces,
+}
+
+impl PanelReader {
+    fn new(selection: &Selection, header: &Header, division: Division) -> Self {
+        let survey = Survey::new(selection, header, division.clone());
+        Self { division, survey, traces: Traces::default() }
+    }
+
+    fn finish(self) -> Panel {
+        let Self { division, survey, mut traces } = self;
+        let mut findings = survey.finish(|rows| traces.add(rows));
+        if matches!(division, Division::Iommu | Division::EachDevice) {
+            findings.scopes.retain(|scope| scope.scope != Scope::All);
+        }
+        Panel { division, findings, traces }
+    }
+}

@@ -1,0 +1,111 @@
+//! The value of each metric in the last interval.
+
+use std::collections::HashMap;
+
+use metrics_codegen::promql::series::{COVERAGE, Gauge, METRIC};
+use metrics_dsl::MetricDef;
+
+use super::exposition::{Exposition, Kind, Labels};
+use super::places::Places;
+use crate::analyze::evaluate::Evaluator;
+use crate::model::host::{Host, PciAddress};
+use crate::model::sample::Sample;
+use crate::model::scope::{Division, Scope};
+use crate::model::select::Selection;
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(super) struct Gauges {
+    places: Places,
+    /// By socket first. Only its `all` is the host's.
+    evaluators: [Evaluator; 3],
+    metrics: Vec<Metric>,
+}
+
+#[derive(Debug)]
+struct Metric {
+    name: Labels,
+    gauge: Gauge,
+    help: String,
+    values: Vec<Value>,
+}
+
+#[derive(Debug)]
+struct Value {
+    level: &'static str,
+    place: Labels,
+    value: f64,
+    coverage: f64,
+}
+
+impl Gauges {
+    pub fn new(
+        selection: &Selection,
+        host: &Host,
+        devices: &[PciAddress],
+        places: Places,
+    ) -> Result<Self> {
+        let metrics: Vec<Metric> = selection.metrics().iter().map(Metric::new).collect();
+        let mut owners = HashMap::new();
+        for (metric, MetricDef { name, .. }) in metrics.iter().zip(selection.metrics()) {
+            let stem = metric.gauge.stem();
+            if let Some(other) = owners.insert(stem, name) {
+                let clash = format!("`{other}` and `{name}` would both be `{stem}` in Prometheus");
+                return Err(
+                    Error::new(clash).with_help("rename one of them, or leave it out of -M")
+                );
+            }
+        }
+        let divisions = [Division::Socket, Division::Iommu, Division::Devices(devices.to_vec())];
+        let evaluators = divisions.map(|division| Evaluator::new(selection, host, division));
+        Ok(Self { places, evaluators, metrics })
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        self.metrics.iter_mut().for_each(|metric| metric.values.clear());
+        for (number, evaluator) in self.evaluators.iter_mut().enumerate() {
+            evaluator.clear();
+            evaluator.add(sample);
+            for (scope, _, row) in evaluator.rows().iter() {
+                let level = match scope.scope {
+                    Scope::All if number == 0 => "host",
+                    Scope::Socket(_) | Scope::UnknownSocket => "socket",
+                    Scope::Pmu(_) => "iommu",
+                    Scope::Device(_) => "device",
+                    _ => continue,
+                };
+                let Ok(value) = row.value else { continue };
+                let place = self.places.labels(&scope.scope);
+                let value = Value { level, place, value, coverage: row.coverage };
+                self.metrics[row.metric].values.push(value);
+            }
+        }
+    }
+
+    /// Each level has a name of its own, so that no sum over a name counts anything twice.
+    pub fn write(&self, out: &mut Exposition) {
+        for Metric { gauge, help, values, .. } in &self.metrics {
+            for values in values.chunk_by(|a, b| a.level == b.level) {
+                let series =
+                    values.iter().map(|it| (it.place.clone(), gauge.in_base_unit(it.value)));
+                out.family(&gauge.name(values[0].level), Kind::Gauge, help, series);
+            }
+        }
+        let coverages = self.metrics.iter().flat_map(|metric| {
+            metric.values.iter().map(|it| (it.place.clone().and(&metric.name), it.coverage))
+        });
+        let help = "The share of the last interval in which the metric's least-counted input ran.";
+        out.family(COVERAGE, Kind::Gauge, help, coverages);
+    }
+}
+
+impl Metric {
+    fn new(metric: &MetricDef) -> Self {
+        Self {
+            name: Labels::default().with(METRIC, &metric.name),
+            gauge: Gauge::of(metric),
+            help: format!("{}: {}", metric.name, metric.description),
+            values: Vec::new(),
+        }
+    }
+}

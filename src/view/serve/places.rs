@@ -1,0 +1,47 @@
+//! The labels that say where a value is from.
+
+use std::collections::HashMap;
+
+use metrics_codegen::promql::series::{DEVICE, IOMMU, SOCKET, UNKNOWN_SOCKET};
+
+use super::exposition::Labels;
+use crate::model::host::{Host, Iommu, PciAddress};
+use crate::model::scope::Scope;
+
+/// The labels of a host's IOMMUs and devices.
+#[derive(Clone, Debug)]
+pub(super) struct Places(HashMap<Scope, Labels>);
+
+impl Places {
+    pub fn of(host: &Host) -> Self {
+        let iommus = host.iommus.iter().map(|it| (Scope::Pmu(it.name.clone()), of_iommu(it)));
+        let devices = (host.devices()).map(|(iommu, device)| {
+            (Scope::Device(device.address), of_device(iommu, device.address))
+        });
+        Self(iommus.chain(devices).collect())
+    }
+
+    /// The labels of a scope. The host as a whole has none.
+    pub fn labels(&self, scope: &Scope) -> Labels {
+        match (scope, self.0.get(scope)) {
+            (_, Some(labels)) => labels.clone(),
+            (Scope::Socket(socket), _) => of_socket(Some(*socket)),
+            (Scope::UnknownSocket, _) => of_socket(None),
+            (Scope::Pmu(name), _) => of_socket(None).with(IOMMU, name),
+            (Scope::Device(address), _) => of_socket(None).with(DEVICE, address),
+            _ => Labels::default(),
+        }
+    }
+}
+
+fn of_socket(socket: Option<u32>) -> Labels {
+    Labels::default().with(SOCKET, socket.map_or(UNKNOWN_SOCKET.to_owned(), |it| it.to_string()))
+}
+
+fn of_iommu(iommu: &Iommu) -> Labels {
+    of_socket(iommu.location.socket).with(IOMMU, &iommu.name)
+}
+
+pub(super) fn of_device(iommu: &Iommu, address: PciAddress) -> Labels {
+    of_iommu(iommu).with(DEVICE, address)
+}

@@ -1,0 +1,122 @@
+//! Samples from this host's counters.
+
+use std::time::{Duration, Instant};
+
+use metrics_dsl::Catalogue;
+
+use super::{Feed, Pace};
+use crate::collect::count::{Request, Session, Traffic};
+use crate::collect::host::Sysfs;
+use crate::collect::live::{Live, Options};
+use crate::model::host::Host;
+use crate::model::sample::Samples;
+use crate::model::scope::Division;
+use crate::model::select::Selection;
+use crate::view::top::board::Board;
+use crate::{Error, Result};
+
+pub(in crate::view::top) struct Counters<'a> {
+    sysfs: Sysfs,
+    catalogue: &'a Catalogue,
+    period: Duration,
+    /// `None` only while one session gives way to the next.
+    session: Option<Session>,
+    next_tick: Instant,
+    pace: Pace,
+}
+
+impl<'a> Counters<'a> {
+    pub fn open(
+        sysfs: &Sysfs,
+        catalogue: &'a Catalogue,
+        names: &[String],
+        period: Duration,
+    ) -> Result<(Self, Board)> {
+        let host = Host::discover(sysfs)?;
+        let selection = select(catalogue, &host, names)?;
+        let period = period.max(Duration::from_millis(1));
+        let options =
+            Options { period: Some(period), overview: names.is_empty(), ..Options::default() };
+        let live = Live::open(sysfs, host, catalogue, selection, options)?;
+        let mut board =
+            Board::new(live.header().clone(), live.selection().clone(), Division::Socket);
+        board.notes = live.notes();
+        let mut session = live.into_session();
+        let next_tick = session.start() + period;
+        let (sysfs, session) = (sysfs.clone(), Some(session));
+        Ok((Self { sysfs, catalogue, period, session, next_tick, pace: Pace::Running }, board))
+    }
+}
+
+fn select(catalogue: &Catalogue, host: &Host, names: &[String]) -> Result<Selection> {
+    if !names.is_empty() {
+        return Selection::named(catalogue, &host.cpu, names);
+    }
+    let mut overview = Selection::overview(catalogue, &host.cpu);
+    overview.retain_iommu_metrics();
+    if host.iommus.is_empty() || overview.metrics().is_empty() {
+        return Err(Error::new("this host has no IOMMU metrics to show").with_help(
+            "`metric-eval doctor` says why; -M shows other metrics, and --replay a recording",
+        ));
+    }
+    Ok(overview)
+}
+
+impl Feed for Counters<'_> {
+    fn next_due(&self) -> Option<Instant> {
+        let turn = self.session.as_ref()?.next_turn();
+        Some(turn.map_or(self.next_tick, |turn| turn.min(self.next_tick)))
+    }
+
+    fn advance(&mut self, board: &mut Board) -> Result<bool> {
+        let (Some(session), now) = (&mut self.session, Instant::now()) else { return Ok(false) };
+        if now < self.next_tick {
+            if session.next_turn().is_some_and(|turn| turn <= now) {
+                session.take_turn();
+            }
+            return Ok(false);
+        }
+        // After a late tick the beat starts anew, so that no interval is short.
+        let on_time = now < self.next_tick + self.period / 10;
+        self.next_tick = if on_time { self.next_tick } else { now } + self.period;
+        let sample = session.sample()?;
+        let shown = self.pace.admits();
+        if shown {
+            board.add(sample);
+        } else {
+            board.skip();
+        }
+        Ok(shown)
+    }
+
+    fn focus(&mut self, iommu: Option<&str>, board: &mut Board) -> Result<()> {
+        let host = &board.header.host;
+        let behind = host.devices().filter(|(behind, _)| Some(&*behind.name) == iommu);
+        let traffic = Traffic::WholeAnd(behind.map(|(_, device)| device.address).collect());
+        let request = Request { traffic, period: Some(self.period), ..Request::default() };
+        // The new session would find the old one's counters taken.
+        self.session = None;
+        let session = Session::open(&self.sysfs, host, self.catalogue, &board.selection, request)?;
+        self.next_tick = self.session.insert(session).start() + self.period;
+        board.forget_devices();
+        if self.pace == Pace::Paused && iommu.is_some() {
+            self.pace = Pace::OneMore;
+        }
+        Ok(())
+    }
+
+    fn pause(&mut self) {
+        self.pace = self.pace.toggled();
+    }
+
+    fn step(&mut self) {
+        self.pace = Pace::OneMore;
+    }
+
+    fn status(&self) -> String {
+        match self.pace {
+            Pace::Running => format!("every {} s", self.period.as_secs_f64()),
+            _ => "paused".to_owned(),
+        }
+    }
+}

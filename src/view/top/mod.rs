@@ -1,0 +1,95 @@
+//! A live view in the terminal: sockets, their IOMMUs, and the devices behind them.
+
+use std::time::{Duration, Instant};
+
+use metrics_dsl::Catalogue;
+
+mod board;
+mod draw;
+mod feed;
+mod fit;
+mod heading;
+mod help;
+mod keys;
+mod table;
+mod terminal;
+mod view;
+
+use crate::Result;
+use crate::collect::host::Sysfs;
+use crate::store::replay::Replay;
+use board::Board;
+use feed::{Counters, Feed, Player};
+use terminal::{Screen, Wake};
+use view::{Action, View};
+
+/// The longest sleep. It bounds the delay of a signal that comes just before one.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+/// A view that is ready to be shown.
+pub struct Top<'a> {
+    feed: Box<dyn Feed + 'a>,
+    board: Board,
+    view: View,
+}
+
+impl<'a> Top<'a> {
+    /// Opens counters on this host. With no `names`, the metrics are the IOMMU's overview.
+    pub fn live(
+        sysfs: &Sysfs,
+        catalogue: &'a Catalogue,
+        names: &[String],
+        period: Duration,
+    ) -> Result<Self> {
+        terminal::check()?;
+        let (counters, board) = Counters::open(sysfs, catalogue, names, period)?;
+        Ok(Self { feed: Box::new(counters), board, view: View::default() })
+    }
+
+    /// Plays a recording, `speed` times as fast as it was made.
+    pub fn replay(
+        replay: Replay,
+        catalogue: &Catalogue,
+        names: &[String],
+        speed: f64,
+    ) -> Result<Self> {
+        terminal::check()?;
+        let (player, board) = Player::open(replay, catalogue, names, speed)?;
+        Ok(Self { feed: Box::new(player), board, view: View::default() })
+    }
+
+    /// Shows it until a key or a signal ends it. However it ends, the terminal is restored.
+    pub fn run(&mut self) -> Result<()> {
+        let mut screen = Screen::enter()?;
+        let mut stale = true;
+        loop {
+            stale |= self.feed.advance(&mut self.board)?;
+            if std::mem::take(&mut stale) {
+                let status = self.feed.status();
+                screen.draw(|frame| draw::draw(frame, &self.board, &mut self.view, &status))?;
+            }
+            let latest = Instant::now() + LONGEST_WAIT;
+            let keys = match screen.wait(self.feed.next_due().map_or(latest, |due| due.min(latest)))
+            {
+                Wake::End => return Ok(()),
+                Wake::Due => continue,
+                Wake::Redraw(keys) => keys,
+            };
+            stale = true;
+            for key in keys {
+                match self.view.press(key, &self.board) {
+                    Some(Action::Quit) => return Ok(()),
+                    Some(Action::Focus) => self.feed.focus(self.view.iommu(), &mut self.board)?,
+                    Some(Action::Pause) => self.feed.pause(),
+                    Some(Action::Step) => self.feed.step(),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    /// What is wrong with the recording, as far as it has been played.
+    pub fn warnings(&self) -> &[String] {
+        &self.board.warnings
+    }
+}
