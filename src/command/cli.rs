@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use clap_complete::Shell;
 
+pub use super::metrics_file::MetricsFiles;
 use crate::model::text::Printable;
 use crate::{Context, Result};
 

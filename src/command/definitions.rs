@@ -29,7 +29,7 @@ pub fn compile(paths: &[PathBuf]) -> Result<Catalogue> {
     with_messages(|messages| compile_into(paths, messages))
 }
 
-fn with_messages<T>(work: impl FnOnce(&mut Messages) -> T) -> T {
+pub(super) fn with_messages<T>(work: impl FnOnce(&mut Messages) -> T) -> T {
     let mut messages = Messages::default();
     let result = work(&mut messages);
     // With no stderr, there is nobody to tell.

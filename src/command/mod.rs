@@ -4,4 +4,5 @@ pub mod cli;
 pub mod definitions;
 pub mod metric_eval;
 pub mod metric_gen;
+mod metrics_file;
 mod replay;

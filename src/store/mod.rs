@@ -5,4 +5,5 @@ pub mod lines;
 pub mod output_file;
 pub mod perf_stat;
 pub mod recording;
+pub mod replacement;
 pub mod replay;

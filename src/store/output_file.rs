@@ -1,12 +1,12 @@
 //! Output files that a run which fails to start leaves as they were.
 
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::{Context, Error, Result};
+use super::replacement::{identity, open_or_create};
+use crate::{Error, Result};
 
 /// A file that is known to be writable, and is emptied only by the first write.
 ///
@@ -22,15 +22,7 @@ pub struct OutputFile {
 impl OutputFile {
     /// Opens or creates `path`, so that a bad one fails before anything is measured.
     pub fn open(path: &Path, append: bool) -> Result<Self> {
-        let mut options = OpenOptions::new();
-        options.write(true).append(append);
-        let (file, created) = match options.clone().create_new(true).open(path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                (options.create(true).truncate(false).open(path), false)
-            }
-            file => (file, true),
-        };
-        let file = file.context(|| format!("cannot write {}", path.display()))?;
+        let (file, created) = open_or_create(OpenOptions::new().write(true).append(append), path)?;
         Ok(Self { file, append, is_written: false, created: created.then(|| path.to_owned()) })
     }
 
@@ -71,10 +63,8 @@ pub fn refuse_same_file<'p>(
     output: &Path,
     others: impl IntoIterator<Item = &'p Path>,
 ) -> Result<()> {
-    let identity = |path: &Path| {
-        let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
-        Some((metadata.dev(), metadata.ino()))
-    };
+    let identity =
+        |path: &Path| fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|it| identity(&it));
     let Some(written) = identity(output) else { return Ok(()) };
     match others.into_iter().find(|other| identity(other) == Some(written)) {
         None => Ok(()),

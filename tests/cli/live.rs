@@ -12,11 +12,11 @@ const METRICS: &str = r#"[
     {"MetricName": "traced", "MetricExpr": "exceptions:page_fault_user", "BriefDescription": "The same"},
     {"MetricName": "absent", "MetricExpr": "no_pmu@event\\=1@", "BriefDescription": "Nothing"}
 ]"#;
-const RUN: &str = "--metrics-file m.json -M faulted --format json";
+pub const RUN: &str = "--metrics-file m.json -M faulted --format json";
 const PAGES: usize = 20_000;
 
 /// A folder with the test's metrics, if this user may count a command.
-fn counting() -> Option<Scratch> {
+pub fn counting() -> Option<Scratch> {
     let scratch = scratch();
     scratch.write("m.json", METRICS);
     let tried = scratch.run(&format!("{RUN} true"));
@@ -199,19 +199,6 @@ fn a_replay_names_the_metrics_that_it_has_no_definition_of() {
 fn a_misspelt_subcommand_is_pointed_out() {
     let Some(scratch) = counting() else { return };
     scratch.run("doctr").assert_refused(1, &["give `doctor` as the first"]);
-}
-
-#[test]
-fn a_full_disk_ends_the_run_and_leaves_what_can_be_replayed() {
-    let Some(scratch) = counting() else { return };
-    scratch.run(&format!("{RUN} --record run true"));
-    let blocks = scratch.read("run").len() / 1024 + 2;
-    let run = scratch.shell(&format!("ulimit -f {blocks}; $ME {RUN} -I 1 --record run sleep 600"));
-    assert_eq!(run.status, 1);
-    run.assert_said(&["cannot write run"]);
-    let replayed = scratch.run(&format!("{RUN} --replay run"));
-    replayed.assert_said(&["cut off"]);
-    assert!(replayed.rows().0.len() > 2 && run.stdout.starts_with(&replayed.stdout));
 }
 
 #[test]

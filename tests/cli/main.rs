@@ -10,6 +10,7 @@ mod damage;
 mod docs;
 mod formats;
 mod live;
+mod overwriting;
 mod perf_input;
 mod recording;
 mod replay;

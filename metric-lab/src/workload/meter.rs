@@ -1,7 +1,6 @@
 //! `-M`: metrics that are counted over each run, and shown beside it.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use metric_eval::count::{Request, Session, Subject};
@@ -12,7 +11,7 @@ use metric_eval::output::{Marks, Notes, plan_notes};
 use metric_eval::sample::Target;
 use metric_eval::select::Selection;
 use metric_eval::text::Significant;
-use metric_eval::{Result, cli, definitions};
+use metric_eval::{Result, cli};
 use metrics_dsl::{Catalogue, MetricDef};
 use serde::Serialize;
 
@@ -22,14 +21,14 @@ const LOOK_PERIOD: Duration = Duration::from_secs(1);
 #[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Metrics")]
+#[command(mut_arg("metrics_file", |arg| arg.requires("metrics")))]
 pub struct Options {
     /// Show these metrics or groups beside each row; `metric-eval list` names them
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
 
-    /// Load more metrics from a .metrics file or perf's JSON
-    #[arg(long, value_name = "PATH", requires = "metrics")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: cli::MetricsFiles,
 
     /// Count the whole host, not only the workload. Uncore events, such as the IOMMU's, imply it
     #[arg(short, long, requires = "metrics")]
@@ -52,7 +51,7 @@ impl Meter {
             return Ok(None);
         }
         let sysfs = Sysfs::system();
-        let (host, catalogue) = (Host::outline(&sysfs)?, definitions::load(&options.metrics_file)?);
+        let (host, catalogue) = (Host::outline(&sysfs)?, options.metrics_files.catalogue()?);
         let selection = Selection::named(&catalogue, &host.cpu, &options.metrics)?;
 
         // A trial on this process fits the metrics to the host, and explains any that fail.

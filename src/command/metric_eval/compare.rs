@@ -4,19 +4,20 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use crate::analyze::compare::{Comparison, Run, WorkRates};
 use crate::command::cli::{self, tell};
-use crate::definitions;
+use crate::command::metrics_file::MetricsFiles;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
-use crate::store::replay::{Replay, Window};
+use crate::store::replay::Replay;
 use crate::{Error, Result};
 use clap::ValueHint;
 use metrics_dsl::Catalogue;
 
-use crate::command::metric_eval::stat::ScopeArgs;
+use super::input::WindowArgs;
+use super::stat::ScopeArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,9 +38,8 @@ pub struct Args {
     /// Metrics and groups to compare [default: those that all recordings were made for]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
-    /// Load more metrics from a .metrics file or perf's JSON
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: MetricsFiles,
     /// The packets, I/Os or other work that each side did a second; restates rates for each unit
     #[arg(long, value_name = "A,B")]
     work_rate: Option<WorkRates>,
@@ -47,7 +47,7 @@ pub struct Args {
     #[arg(long, default_value = "table")]
     format: Format,
     #[command(flatten)]
-    window: Window,
+    window: WindowArgs,
     #[command(flatten, next_help_heading = "Scopes")]
     scope: ScopeArgs,
 }
@@ -59,10 +59,10 @@ enum Format {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let catalogue = definitions::load(&args.metrics_file)?;
+    let catalogue = args.metrics_files.catalogue()?;
     // All are opened before any is read, so that a wrong name fails at once.
     let open = |side: &OsStr| -> Result<Vec<Replay>> {
-        files(side)?.into_iter().map(|path| Replay::open(path)?.within(args.window)).collect()
+        files(side)?.into_iter().map(|path| args.window.open(path)).collect()
     };
     let (a, b) = (open(&args.a)?, open(&args.b)?);
     // Where a run counted only some devices, no other may stand beside it with more.

@@ -1,10 +1,9 @@
 //! `metric-eval list`: the groups and metrics, and how to read them.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use crate::command::cli;
-use crate::definitions;
+use crate::command::metrics_file::MetricsFiles;
 use crate::model::text::Printable;
 use crate::{Error, Result};
 use metrics_dsl::{Catalogue, GroupDef, MetricDef, Models, nearest};
@@ -22,13 +21,12 @@ pub struct Args {
     #[arg(value_name = "NAME", value_delimiter = ',')]
     names: Vec<String>,
 
-    /// Also load a .metrics file, a perf JSON file, or a folder of them
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: MetricsFiles,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let catalogue = definitions::load(&args.metrics_file)?;
+    let catalogue = args.metrics_files.catalogue()?;
     let listing = Listing::new(&catalogue);
     args.names.iter().try_for_each(|name| listing.check(name))?;
     cli::print(|out| match args.names.as_slice() {

@@ -10,7 +10,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 mod commentary;
 mod compare;
 mod doctor;
+mod input;
 mod list;
+mod record;
 mod report;
 #[cfg(feature = "serve")]
 mod serve;

@@ -3,12 +3,12 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::input::ReplayArgs;
 use crate::command::cli::{self, tell};
-use crate::definitions;
-use crate::store::output_file::{OutputFile, refuse_same_file};
-use crate::store::replay::{Replay, Window};
+use crate::command::metrics_file::MetricsFiles;
+use crate::store::replacement::Replacement;
 use crate::view::report::Report;
-use crate::{Context, Result};
+use crate::{Context, Error, Result};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,39 +17,33 @@ Examples:
   metric-eval report run.jsonl --from 10 -o run.html       Without the first ten seconds";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("replay", ReplayArgs::positional))]
 pub struct Args {
-    /// A recording, or the output of `perf stat -j` or `-x`; `-` is stdin
-    recording: PathBuf,
     /// The page to write; `-` is stdout
     #[arg(short, long, value_name = "FILE.html")]
     output: PathBuf,
     /// Metrics and groups to show [default: those that the recording was made for]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
-    /// Load more metrics from a .metrics file or perf's JSON
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
     #[command(flatten)]
-    window: Window,
+    metrics_files: MetricsFiles,
+    #[command(flatten)]
+    replay: ReplayArgs,
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let catalogue = definitions::load(&args.metrics_file)?;
-    let is_dash = |path: &Path| path == Path::new("-");
-    let input = if is_dash(&args.recording) { Path::new("/dev/stdin") } else { &args.recording };
-    let replay = Replay::open(input)?.within(args.window)?;
-    let selection = replay.select(&catalogue, &args.metrics)?;
-    let definitions = definitions::files(&args.metrics_file)?;
-    refuse_same_file(&args.output, definitions.iter().map(PathBuf::as_path).chain([input]))?;
-    let file =
-        (!is_dash(&args.output)).then(|| OutputFile::open(&args.output, false)).transpose()?;
+    let definitions = args.metrics_files.load()?;
+    let replay = args.replay.open()?.ok_or_else(|| Error::usage("no recording is given"))?;
+    let selection = replay.select(&definitions.catalogue, &args.metrics)?;
+    definitions.protect_from(&args.output, args.replay.paths())?;
+    let is_stdout = args.output == Path::new("-");
+    let file = (!is_stdout).then(|| Replacement::open(&args.output)).transpose()?;
 
     let report = Report::read(replay, &selection)?;
     report.warnings().iter().for_each(|warning| tell("warning", warning));
     let page = report.into_html();
     match file {
-        Some(mut file) => (file.write_all(page.as_bytes()))
+        Some(mut file) => (file.file().write_all(page.as_bytes()).and_then(|()| file.commit()))
             .context(|| format!("cannot write {}", args.output.display()))?,
         None => cli::print(|out| out.write_all(page.as_bytes()))?,
     }

@@ -1,14 +1,13 @@
 //! `metric-eval serve`: count until stopped, and let Prometheus scrape the counts.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::collect::count::Traffic;
 use crate::collect::host::Sysfs;
 use crate::collect::live::{Live, Options};
 use crate::command::cli::tell;
-use crate::definitions;
+use crate::command::metrics_file::MetricsFiles;
 use crate::model::host::Host;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
@@ -32,9 +31,8 @@ pub struct Args {
     /// Metrics and groups to export [default: the overview groups that can be counted]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
-    /// Load more metrics from a .metrics file or perf's JSON
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: MetricsFiles,
     /// Also count each of these devices: PCI addresses, network interfaces or block devices
     #[arg(long, value_name = "DEV,...", value_delimiter = ',')]
     device: Vec<String>,
@@ -51,7 +49,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let catalogue = definitions::load(&args.metrics_file)?;
+    let catalogue = args.metrics_files.catalogue()?;
     let sysfs = Sysfs::system();
     let host = Host::discover(&sysfs)?;
     let selection = match &args.metrics[..] {

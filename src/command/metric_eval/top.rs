@@ -1,12 +1,11 @@
 //! `metric-eval top`
 
-use std::path::PathBuf;
 use std::time::Duration;
 
+use super::input::ReplayArgs;
 use crate::collect::host::Sysfs;
 use crate::command::cli::tell;
-use crate::definitions;
-use crate::store::replay::{Replay, Window};
+use crate::command::metrics_file::MetricsFiles;
 use crate::view::top::Top;
 use crate::{Error, Result};
 
@@ -22,21 +21,17 @@ pub struct Args {
     /// Metrics and groups to show [default: the IOMMU overview, or those of the recording]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
-    /// Load more metrics from a .metrics file or perf's JSON
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: MetricsFiles,
     /// Show new values every MS milliseconds
     #[arg(short = 'I', long, value_name = "MS", default_value_t = 1000, conflicts_with = "replay",
         value_parser = clap::value_parser!(u32).range(10..))]
     interval: u32,
-    /// Play a recording, or the output of `perf stat -j` or `-x`
-    #[arg(long, value_name = "FILE")]
-    replay: Option<PathBuf>,
-    /// Play it this many times as fast as it was made
+    #[command(flatten)]
+    replay: ReplayArgs,
+    /// Play the recording this many times as fast as it was made
     #[arg(long, value_name = "FACTOR", default_value_t = 1.0, requires = "replay", value_parser = speed)]
     speed: f64,
-    #[command(flatten)]
-    window: Window,
 }
 
 fn speed(text: &str) -> Result<f64> {
@@ -45,15 +40,9 @@ fn speed(text: &str) -> Result<f64> {
 }
 
 pub fn run(args: Args) -> Result<u8> {
-    let catalogue = definitions::load(&args.metrics_file)?;
-    let mut top = match &args.replay {
-        Some(path) => {
-            let replay = Replay::open(path)?.within(args.window)?;
-            Top::replay(replay, &catalogue, &args.metrics, args.speed)?
-        }
-        None if args.window != Window::default() => {
-            return Err(Error::usage("--from and --to are for --replay"));
-        }
+    let catalogue = args.metrics_files.catalogue()?;
+    let mut top = match args.replay.open()? {
+        Some(replay) => Top::replay(replay, &catalogue, &args.metrics, args.speed)?,
         None => {
             let period = Duration::from_millis(args.interval.into());
             Top::live(&Sysfs::system(), &catalogue, &args.metrics, period)?

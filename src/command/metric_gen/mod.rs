@@ -7,11 +7,10 @@ mod install;
 mod rules;
 
 use std::borrow::Cow;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::command::cli::{self, Generate};
-use crate::definitions;
+use crate::command::metrics_file::MetricsFiles;
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 use metrics_dsl::Catalogue;
@@ -50,18 +49,17 @@ enum Task {
 
 /// The metrics that a back end compiles.
 #[derive(clap::Args)]
+#[command(mut_arg("metrics_file", |arg| arg.help(
+    "Compile this .metrics file, perf JSON file or folder in place of the built-in metrics"
+)))]
 struct Metrics {
-    /// Compile this .metrics file, perf JSON file or folder in place of the built-in metrics
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: MetricsFiles,
 }
 
 impl Metrics {
     fn catalogue(&self) -> Result<Cow<'static, Catalogue>> {
-        match self.metrics_file.as_slice() {
-            [] => Ok(Cow::Borrowed(definitions::builtin())),
-            paths => definitions::compile(paths).map(Cow::Owned),
-        }
+        self.metrics_files.in_place_of_builtin()
     }
 }
 

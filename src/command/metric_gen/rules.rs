@@ -1,9 +1,7 @@
 //! `metric-gen rules`
 
-use std::path::PathBuf;
-
 use crate::command::cli;
-use crate::definitions;
+use crate::command::metrics_file::MetricsFiles;
 use crate::model::select::definitions_of;
 use crate::{Error, Result};
 use metrics_codegen::promql::{Options, Rules, Span};
@@ -17,9 +15,8 @@ pub struct Args {
     /// Metrics and groups to write rules for [default: all]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
-    /// Load more metrics from a .metrics file or perf's JSON, as `metric-eval serve` does
-    #[arg(long, value_name = "PATH")]
-    metrics_file: Vec<PathBuf>,
+    #[command(flatten)]
+    metrics_files: MetricsFiles,
     /// Take rates over this time: at least four scrapes
     #[arg(long, value_name = "TIME", value_parser = window, default_value_t = Options::default().window)]
     window: Span,
@@ -32,7 +29,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let catalogue = definitions::load(&args.metrics_file)?;
+    let catalogue = args.metrics_files.catalogue()?;
     let mut metrics = Vec::new();
     for name in &args.metrics {
         metrics.extend(definitions_of(&catalogue, name.trim())?);

@@ -28,6 +28,8 @@ pub(crate) struct Messages {
     pub diagnostics: Vec<Diagnostic>,
     /// The built-in metrics that loaded ones replace.
     pub replaced: Vec<String>,
+    /// The files that were read.
+    pub files: Vec<PathBuf>,
 }
 
 /// [`load`](crate::definitions::load), without printing.
@@ -101,6 +103,7 @@ fn compile_with(
     let Found { texts, folders } = files::find(paths)?;
     let Compiled { catalogue, diagnostics } = compile_together(compiler, &texts, &folders)?;
     messages.diagnostics = diagnostics;
+    messages.files = paths_of(texts, folders);
     catalogue
         .ok_or_else(|| Error::new(format!("the definitions have {}", tally(&messages.diagnostics))))
 }
@@ -111,7 +114,11 @@ fn compile_with(
 /// If a path cannot be read.
 pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let Found { texts, folders } = files::find(paths)?;
-    Ok(texts.into_iter().chain(folders.into_iter().flat_map(|folder| folder.files)).collect())
+    Ok(paths_of(texts, folders))
+}
+
+fn paths_of(texts: Vec<PathBuf>, folders: Vec<Folder>) -> Vec<PathBuf> {
+    texts.into_iter().chain(folders.into_iter().flat_map(|folder| folder.files)).collect()
 }
 
 /// Every error and warning in these files and folders. Each folder of perf's JSON is one CPU

@@ -10,36 +10,32 @@ use crate::model::host::Host;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
 use crate::model::select::Selection;
-use crate::store::recording::Recorder;
-use crate::store::replay::Window;
 use crate::view::output::Format;
-use crate::{Context, Error, Result};
+use crate::{Error, Result};
 use metrics_dsl::Catalogue;
 
 use super::out::Out;
 use super::sink::Sink;
 use super::{Args, open_output};
+use crate::command::cli::tell;
 use crate::command::metric_eval::commentary::Commentary;
+use crate::command::metric_eval::record::Recording;
+use crate::command::metrics_file::Definitions;
 
 const RECORDING_PERIOD: Duration = Duration::from_secs(1);
 
-pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
-    if args.window != Window::default() {
-        return Err(
-            Error::usage("--from and --to are for --replay").with_help("-D skips a warm-up")
-        );
-    }
+pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
+    let catalogue = &*definitions.catalogue;
     let sysfs = Sysfs::system();
     let names_devices =
-        args.record.is_some() || args.scope.is_of_iommus() || args.scope.is_of_instances();
+        args.record.path().is_some() || args.scope.is_of_iommus() || args.scope.is_of_instances();
     let host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
     let selection = select(args, catalogue, &host)?;
     let division = args.scope.division(&host)?.unwrap_or_default();
     let options = options(args, &host, &division)?;
     // Before signals are caught, since opening a named pipe waits for its reader.
-    let (output, record) = (args.output.file.as_deref(), args.record.as_deref());
-    let file = open_output(args, output, args.output.append, record)?;
-    let recording = open_output(args, record, false, output)?;
+    let file = open_output(args, definitions)?;
+    let destination = args.record.open(definitions, args.output.file.as_deref())?;
     let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
     if args.scope.is_given() && division.check(live.session().plan()).is_err() {
         return Err(if args.scope.is_of_iommus() {
@@ -54,27 +50,33 @@ pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
     commentary.follow(&live, &division);
     live.start()?;
 
-    let by_interval = args.interval.is_some_and(|ms| ms > 0);
+    let by_interval = args.timing.interval.is_some_and(|ms| ms > 0);
     let out = Out::new(args, file, Some(live.signals()));
     let mut sink =
         Sink::new(args, out, live.header(), live.selection(), division.clone(), by_interval);
-    let cannot_record = || format!("cannot write {}", record.unwrap_or("".as_ref()).display());
-    let mut header = live.header().clone();
-    (header.label, header.by_interval) = (args.label.clone(), by_interval);
-    let recorder = recording.map(|file| Recorder::new(live.signals().impatient(file), &header));
-    let mut recorder = recorder.transpose().context(cannot_record)?;
+    let mut recording = match destination.map(|it| it.start(&live, by_interval)).transpose() {
+        Ok(recording) => recording,
+        Err(error) => {
+            let error = outlast(error, args)?;
+            while live.next_sample()?.is_some() {}
+            live.close();
+            return Err(error);
+        }
+    };
 
-    // A failure of one output ends the run, and the other still gets all that was counted.
+    // When one output fails, the other still gets all that was counted.
+    let (mut recorded, mut printed) = (Ok(()), Ok(()));
     let mut count = || -> Result<()> {
         while let Some(sample) = live.next_sample()? {
             sink.add(sample);
-            if let Some(Err(error)) = recorder.as_mut().map(|recorder| recorder.record(sample)) {
-                recorder = None;
-                return Err(error).context(cannot_record);
+            if let Some(Err(error)) = recording.as_mut().map(|it| it.record(sample)) {
+                (recording, recorded) = (None, Err(outlast(error, args)?));
             }
-            if by_interval {
-                sink.print()?;
-                sink.flush()?;
+            if by_interval
+                && printed.is_ok()
+                && let Err(error) = sink.print().and_then(|()| sink.flush())
+            {
+                printed = Err(outlast(error, args)?);
             }
             if sink.is_closed() {
                 break;
@@ -84,10 +86,20 @@ pub fn run(args: &Args, catalogue: &Catalogue) -> Result<u8> {
         Ok(())
     };
     let counted = count();
-    let recorded = recorder.map(Recorder::finish).transpose().context(cannot_record);
+    let recorded = recorded.and(recording.map_or(Ok(()), Recording::finish));
     let status = live.close();
-    let printed = sink.finish();
+    let printed = printed.and_then(|()| sink.finish());
     counted.and(recorded).and(printed).map(|()| status)
+}
+
+/// A failed output ends a run, unless that would kill its command. Then the error is given back,
+/// to be reported once the command has finished.
+fn outlast(error: Error, args: &Args) -> Result<Error> {
+    if args.command.is_empty() {
+        return Err(error);
+    }
+    tell("warning", format_args!("{}; the command goes on", error.message()));
+    Ok(error)
 }
 
 fn select(args: &Args, catalogue: &Catalogue, host: &Host) -> Result<Selection> {
@@ -103,19 +115,19 @@ fn select(args: &Args, catalogue: &Catalogue, host: &Host) -> Result<Selection> 
 
 fn options(args: &Args, host: &Host, division: &Division) -> Result<Options> {
     let milliseconds = |ms: u32| Duration::from_millis(ms.into());
-    let interval = args.interval.filter(|ms| *ms > 0).map(milliseconds);
-    if interval.is_none() && args.interval_count.is_some() {
+    let interval = args.timing.interval.filter(|ms| *ms > 0).map(milliseconds);
+    if interval.is_none() && args.timing.interval_count.is_some() {
         return Err(Error::usage("--interval-count needs an interval above 0"));
     }
-    if args.all_cpus && !args.pid.is_empty() {
+    if args.subject.all_cpus && !args.subject.pid.is_empty() {
         return Err(
             Error::usage("-a counts every process, and -p only some").with_help("drop one of them")
         );
     }
     let mut options = Options::default();
-    options.system_wide = args.all_cpus;
-    options.cpus = args.cpus.clone();
-    options.pids = args.pid.clone();
+    options.system_wide = args.subject.all_cpus;
+    options.cpus = args.subject.cpus.clone();
+    options.pids = args.subject.pid.clone();
     options.command = args.command.clone();
     if args.output.file.is_none() && matches!(args.format(), Format::Json | Format::Csv) {
         options.command_output = ChildOutput::Stderr;
@@ -125,10 +137,10 @@ fn options(args: &Args, host: &Host, division: &Division) -> Result<Options> {
         Division::EachDevice => Traffic::WholeAnd(host.devices().map(|(_, d)| d.address).collect()),
         _ => Traffic::Whole,
     };
-    options.period = interval.or(args.record.as_ref().map(|_| RECORDING_PERIOD));
-    options.sample_count = args.interval_count;
-    options.timeout = args.timeout.map(milliseconds);
-    options.delay = milliseconds(args.delay.unwrap_or(0));
+    options.period = interval.or(args.record.path().map(|_| RECORDING_PERIOD));
+    options.sample_count = args.timing.interval_count;
+    options.timeout = args.timing.timeout.map(milliseconds);
+    options.delay = milliseconds(args.timing.delay.unwrap_or(0));
     options.overview = args.metrics.is_empty();
     Ok(options)
 }

@@ -1,29 +1,25 @@
 //! A replay.
 
-use std::path::Path;
-
 use crate::analyze::notes::plan_notes;
 use crate::command::cli::tell;
+use crate::command::metrics_file::Definitions;
 use crate::model::sample::{Header, Sample, Samples};
 use crate::model::scope::Division;
 use crate::store::replay::Replay;
 use crate::{Error, Result};
-use metrics_dsl::Catalogue;
 
 use super::out::Out;
 use super::sink::Sink;
 use super::{Args, open_output};
 
-pub fn run(args: &Args, catalogue: &Catalogue, path: &Path) -> Result<u8> {
-    let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-    let mut replay = Replay::open(path)?.within(args.window)?;
-    let selection = replay.select(catalogue, &args.metrics)?;
+pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result<u8> {
+    let selection = replay.select(&definitions.catalogue, &args.metrics)?;
     let division = match args.scope.division(&replay.header().host)? {
         Some(division) => replay.check(&division).map(|()| division)?,
         None => Division::natural(replay.plan()),
     };
-    let mut spans = Spans::new(args.interval, replay.header())?;
-    let file = open_output(args, args.output.file.as_deref(), args.output.append, Some(path))?;
+    let mut spans = Spans::new(args.timing.interval, replay.header())?;
+    let file = open_output(args, definitions)?;
 
     replay.header().label.iter().for_each(|label| tell("recording", label));
     let lacking = replay.lacking_metrics(&selection);
@@ -35,7 +31,7 @@ pub fn run(args: &Args, catalogue: &Catalogue, path: &Path) -> Result<u8> {
     let by_interval = !matches!(spans, Spans::Whole);
     let out = Out::new(args, file, None);
     let mut sink = Sink::new(args, out, replay.header(), &selection, division, by_interval);
-    let mut left = args.interval_count.unwrap_or(u64::MAX);
+    let mut left = args.timing.interval_count.unwrap_or(u64::MAX);
     while left > 0 && !sink.is_closed() {
         let sample = match replay.next_sample() {
             Ok(Some(sample)) => sample,

@@ -1,0 +1,58 @@
+//! The flags that choose the scopes of the rows.
+
+use crate::Result;
+use crate::model::host::Host;
+use crate::model::scope::Division;
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub struct ScopeArgs {
+    /// A row for each socket [default, except in perf's layouts]
+    #[arg(long)]
+    per_socket: bool,
+    /// A row for each NUMA node
+    #[arg(long)]
+    per_node: bool,
+    /// A row for each IOMMU
+    #[arg(long)]
+    per_iommu: bool,
+    /// A row for each device, the one that misses most first
+    #[arg(long)]
+    per_device: bool,
+    /// Count only these devices: PCI addresses, network interfaces or block devices
+    #[arg(long, value_name = "DEV,...", value_delimiter = ',')]
+    device: Vec<String>,
+    /// A row for each CPU, or each PMU instance
+    #[arg(short = 'A', long, alias = "no-merge")]
+    no_aggr: bool,
+}
+
+impl ScopeArgs {
+    /// Whether the scopes are IOMMUs or their devices.
+    pub fn is_of_iommus(&self) -> bool {
+        self.per_iommu || self.per_device || !self.device.is_empty()
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.is_of_iommus() || self.per_socket || self.per_node || self.no_aggr
+    }
+
+    pub fn is_of_instances(&self) -> bool {
+        self.no_aggr
+    }
+
+    /// The division that a flag asks for.
+    pub fn division(&self, host: &Host) -> Result<Option<Division>> {
+        if !self.device.is_empty() {
+            return Ok(Some(Division::Devices(host.find_devices(&self.device)?)));
+        }
+        let flags = [
+            (self.per_socket, Division::Socket),
+            (self.per_node, Division::Node),
+            (self.per_iommu, Division::Iommu),
+            (self.per_device, Division::EachDevice),
+            (self.no_aggr, Division::Instance),
+        ];
+        Ok(flags.into_iter().find_map(|(given, division)| given.then_some(division)))
+    }
+}
