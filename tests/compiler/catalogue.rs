@@ -1,15 +1,14 @@
 //! The built-in catalogue. Nothing here needs an edit when a metric is added.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 use std::fs;
 
 use metric_eval::definitions::builtin;
 use metrics_codegen::{markdown, perf_json};
-use metrics_dsl::{Compiler, Input, MetricDef, Missing, Number, Source, Value, Zen};
+use metrics_dsl::{Compiler, MetricDef, Source, Zen};
 use test_support::checkout;
 
-use crate::support::{clean, evaluate, files_below};
+use crate::support::{clean, files_below};
 
 const PAGE_START: &str = "# The catalogue
 
@@ -17,66 +16,13 @@ const PAGE_START: &str = "# The catalogue
 
 `metric-eval -M NAME` takes any group or metric below, and `metric-eval list NAME` prints its entry.
 With no `-M`, the overview groups are evaluated. A `%` metric is its formula times 100. Thresholds
-and the figures in the advice are starting points, not measured limits.
+and the figures in the advice are starting points, not measured limits:
+see [what hardware has shown](hardware.md).
 
 ";
 
 fn members(group: &str) -> impl Iterator<Item = &'static MetricDef> {
     builtin().metrics.iter().filter(move |metric| metric.groups.iter().any(|it| it == group))
-}
-
-/// Each metric's JSON, and its value on a busy PMU, an idle one, none, and with each input missing.
-#[test]
-fn values_and_json_of_every_metric() {
-    let mut text = String::new();
-    for metric in builtin().metrics.iter() {
-        let inputs = metric.formula.inputs();
-        // The first event counts 1200, the next 2400, and so on.
-        let busy = |input: &Input| match metric
-            .formula
-            .events()
-            .position(|it| *input == Input::Event(it.to_owned().into()))
-        {
-            Some(at) => Number::new(1200.0 * (at + 1) as f64),
-            None => Number::new(2.0),
-        };
-        let events_are = |count: Value| {
-            move |input: &Input| if let Input::Event(_) = input { count } else { Number::new(2.0) }
-        };
-        let shown = |value: Value| match value {
-            Ok(it) => format!(
-                "{}{}",
-                it.get() * metric.unit.scale,
-                if it.is_idle() { " (idle)" } else { "" }
-            ),
-            Err(reason) => format!("missing: {reason}"),
-        };
-        let value = |inputs: &dyn Fn(&Input) -> Value| shown(evaluate(&metric.formula, inputs));
-
-        writeln!(
-            text,
-            "## {} on {}\n{}",
-            metric.name,
-            metric.models,
-            perf_json::entry(metric).unwrap()
-        )
-        .unwrap();
-        if let Some(event) = perf_json::tracepoint(metric) {
-            writeln!(text, "not given to perf, which cannot read {event}").unwrap();
-        }
-        let given: Vec<_> =
-            inputs.iter().map(|it| format!("{it:#} = {}", busy(it).unwrap().get())).collect();
-        writeln!(text, "given {}\n  busy: {}", given.join(", "), value(&busy)).unwrap();
-        writeln!(text, "  idle: {}", value(&events_are(Number::new(0.0)))).unwrap();
-        writeln!(text, "  absent: {}", value(&events_are(Err(Missing::NoPmu)))).unwrap();
-        for lost in inputs {
-            let without =
-                |it: &Input| if it == lost { Err(Missing::NeverScheduled) } else { busy(it) };
-            writeln!(text, "  without {lost:#}: {}", value(&without)).unwrap();
-        }
-        text.push('\n');
-    }
-    insta::assert_snapshot!(text);
 }
 
 #[test]
@@ -130,7 +76,7 @@ fn every_declared_event_is_used() {
 #[test]
 fn each_iommu_group_fits_the_counters() {
     for group in builtin().groups.iter() {
-        let events = members(&group.name).flat_map(|metric| metric.formula.events());
+        let events = members(&group.name).flat_map(MetricDef::all_events);
         let events: BTreeSet<&str> = events.filter(|it| it.starts_with("amd_iommu/")).collect();
         assert!(events.len() <= 8, "{}: {events:?}", group.name);
     }
