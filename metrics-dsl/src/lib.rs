@@ -51,7 +51,7 @@ mod growth;
 pub mod limits;
 mod model;
 mod perf_json;
-mod perf_names;
+pub mod perf_names;
 mod perf_safe;
 mod print;
 mod source;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use metrics_dsl::perf_names::{GenericEvent, GenericType, raw_config};
 use metrics_dsl::{Catalogue, Missing, Zen};
 
 use super::Tracefs;
@@ -13,8 +14,8 @@ use crate::collect::host::{PMU_FOLDER, Sysfs, sysfs};
 use crate::collect::sys::perf::bindings::{
     PERF_TYPE_RAW, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT, perf_event_attr,
 };
+use crate::model::event::Refusal;
 use crate::model::event::name::{EventName, Form, pmu_family};
-use crate::model::event::{Refusal, generic};
 use crate::model::host::{IOMMU_PMU, PciAddress};
 
 /// A PMU with all its instances.
@@ -83,8 +84,7 @@ impl Event {
 
     /// Whether a count of user space alone means something. For the others it would be a false 0.
     pub(crate) fn happens_in_user_space(&self) -> bool {
-        let in_kernel = generic::is_kernel_only(self.attr().type_, self.config[0]);
-        !in_kernel && !self.modifiers.contains(['k', 'h'])
+        !EventName::parse(&self.name).is_kernel_only() && !self.modifiers.contains(['k', 'h'])
     }
 }
 
@@ -163,10 +163,14 @@ impl<'a> Resolver<'a> {
         if let Some(letter) = parsed.modifiers.chars().find(|c| !"ukhGHIpPW".contains(*c)) {
             return Err(unsupported(format!("the modifier `{letter}` is not supported")));
         }
-        let (pmu, kind, config) = match parsed.form {
-            Form::Bare(name) => self.bare(name)?,
-            Form::Terms { pmu, terms } => self.terms(pmu, terms)?,
-            Form::Tracepoint { system, name } => {
+        let (pmu, kind, config) = match (parsed.generic(), parsed.form) {
+            (Some(event), _) => self.generic(event)?,
+            (_, Form::Bare(name)) => self.bare(name)?,
+            (_, Form::Terms { pmu, terms }) => self.terms(pmu, terms)?,
+            (_, Form::Tracepoint { filter: Some(_), .. }) => {
+                return Err(unsupported("a tracepoint's filter is not supported"));
+            }
+            (_, Form::Tracepoint { system, name, filter: None }) => {
                 let id = Tracefs::find(&self.sysfs)?.id(system, name)?;
                 (Pmu::in_kernel("tracepoint", PERF_TYPE_TRACEPOINT), None, [id, 0, 0, 0])
             }
@@ -180,16 +184,20 @@ impl<'a> Resolver<'a> {
         self.terms(IOMMU_PMU, &terms).map(|(.., config)| config)
     }
 
+    fn generic(&mut self, event: GenericEvent) -> Result<Encoded, Refusal> {
+        let pmu = match event.kind() {
+            GenericType::Software => Pmu::in_kernel("software", PERF_TYPE_SOFTWARE),
+            _ => self.pmu("cpu")?.0.clone(),
+        };
+        Ok((pmu, Some(event.kind() as u32), [event.config(), 0, 0, 0]))
+    }
+
     fn bare(&mut self, name: &str) -> Result<Encoded, Refusal> {
-        if let Some((kind, config)) = generic::encoding(name) {
-            let pmu = match kind {
-                PERF_TYPE_SOFTWARE => Pmu::in_kernel("software", kind),
-                _ => self.pmu("cpu")?.0.clone(),
-            };
-            return Ok((pmu, Some(kind), [config, 0, 0, 0]));
-        }
         if let Some((pmu, terms)) = declared(self.catalogue, self.zen, name) {
             return self.terms(pmu, terms);
+        }
+        if let Some(config) = raw_config(name) {
+            return self.terms("cpu", &format!("config={config}"));
         }
         let lists = |instance: &&String| {
             Encoder::new(self.folder.join(instance)).named_event(name).is_some()
@@ -199,12 +207,6 @@ impl<'a> Resolver<'a> {
     }
 
     fn terms(&mut self, pmu_name: &str, terms: &str) -> Result<Encoded, Refusal> {
-        let mut named = crate::model::event::name::split_terms(terms);
-        if let ("software" | "cpu", Some(name), None) = (pmu_name, named.next(), named.next())
-            && generic::encoding(name).is_some()
-        {
-            return self.bare(name);
-        }
         let (catalogue, zen) = (self.catalogue, self.zen);
         let declared = |name: &str| {
             let (_, terms) = declared(catalogue, zen, &format!("{pmu_name}/{name}/"))

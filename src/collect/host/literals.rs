@@ -2,24 +2,14 @@
 
 use std::collections::BTreeSet;
 
+pub(crate) use metrics_dsl::perf_names::LITERALS as NAMES;
+
 use super::sysfs::{self, Sysfs};
 use super::topology::CPU_FOLDER;
 use crate::model::host::{CpuList, Host};
 
-/// The literals that [`value`] can know.
-pub(crate) const NAMES: [&str; 9] = [
-    "core_wide",
-    "has_pmem",
-    "num_cores",
-    "num_cpus",
-    "num_cpus_online",
-    "num_dies",
-    "num_packages",
-    "smt_on",
-    "target_cpu",
-];
-
 /// A literal's value in a run that counts on the CPUs `counted`, or else on tasks.
+/// `None` where sysfs does not tell.
 pub(crate) fn value(
     name: &str,
     sysfs: &Sysfs,

@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use metrics_dsl::Missing;
 
 use super::line::{ALWAYS_RUNNING, Count, CountLine};
+use crate::model::event::Refusal;
 use crate::model::event::name::{EventName, Form, is_iommu_event, pmu_family};
-use crate::model::event::{Refusal, generic};
 use crate::model::host::{IOMMU_PMU, Location};
 use crate::model::sample::{Gap, Group, Plan, Reading, Source, Target};
 
@@ -63,7 +63,7 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
             (_, Some(fault)) => Err(Refusal::new(Missing::Invalid, fault).with_help(
                 "count it with `metric-eval --record`, or in one plain run of `perf stat -a`",
             )),
-            _ if user_only && generic::happens_only_in_kernel(&event) => Err(Refusal::new(
+            _ if user_only && EventName::parse(&event).is_kernel_only() => Err(Refusal::new(
                 Missing::NoPermission,
                 "perf counted only user space, and it happens in the kernel",
             )),
