@@ -26,12 +26,14 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {}
 
 /// The metrics and the group descriptions of every generation, under `arch/x86/amdzenN/`.
-/// A metric that reads a [`tracepoint`] is left out.
+/// A metric that reads a [`tracepoint`] or [another vendor's PMU](Catalogue::foreign_pmu) is left out.
 ///
 /// # Errors
 /// If a formula cannot be written safely.
 pub fn files<'a>(catalogue: &'a Catalogue) -> Result<Vec<GeneratedFile>, Error> {
-    let taken: Vec<_> = catalogue.metrics.iter().filter(|it| tracepoint(it).is_none()).collect();
+    let is_taken =
+        |it: &&MetricDef| tracepoint(it).is_none() && catalogue.foreign_pmu(it).is_none();
+    let taken: Vec<_> = catalogue.metrics.iter().filter(is_taken).collect();
     let entries: Vec<Entry> = taken.iter().copied().map(Entry::new).collect::<Result<_, _>>()?;
     let mut files = Vec::new();
     for zen in catalogue.generations() {

@@ -43,7 +43,9 @@
 mod catalogue;
 mod compile;
 mod diagnostic;
+mod diff;
 mod dimension;
+mod encoding;
 mod expr;
 mod formula;
 mod graph;
@@ -53,6 +55,7 @@ mod model;
 mod perf_json;
 pub mod perf_names;
 mod perf_safe;
+mod perf_tree;
 mod print;
 mod source;
 mod suggest;
@@ -64,6 +67,7 @@ mod zen;
 pub use catalogue::{Catalogue, Constraint, EventDef, Example, GroupDef, MetricDef, PmuDef};
 pub use compile::{Compiled, Compiler};
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
+pub use diff::{Aspect, Change, Witness, diff};
 pub use expr::{
     Expr, aggr_nr, d_ratio, has_event, interval_sec, max, min, source_count, strcmp_cpuid_str,
 };
@@ -73,6 +77,7 @@ pub use model::{Event, Metric, MetricGroup, Pmu};
 pub use perf_json::PerfJson;
 pub use perf_names::{is_tracepoint, unescaped};
 pub use perf_safe::UnsafeInPerf;
+pub use perf_tree::{PerfTree, TreeCheck};
 pub use source::Source;
 pub use suggest::nearest;
 pub use unit::Unit;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use metrics_dsl::Catalogue;
 
-use super::definitions::{compile, with_messages};
+use super::definitions::with_messages;
 use crate::Result;
-use crate::store::definitions::{builtin, load_into};
+use crate::store::definitions::load_into;
 use crate::store::output_file::refuse_same_file;
 
 // No doc comment is shown for it: clap would make that the command's description.
@@ -39,12 +39,8 @@ impl MetricsFiles {
         })
     }
 
-    /// The metrics of the files alone, or the built-in ones if there is no file.
-    pub(crate) fn in_place_of_builtin(&self) -> Result<Cow<'static, Catalogue>> {
-        match self.metrics_file.as_slice() {
-            [] => Ok(Cow::Borrowed(builtin())),
-            paths => compile(paths).map(Cow::Owned),
-        }
+    pub(crate) fn paths(&self) -> &[PathBuf] {
+        &self.metrics_file
     }
 }
 

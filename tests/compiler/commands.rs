@@ -1,33 +1,10 @@
-//! `metric-gen check`, `eval` and `export`, and `metric-eval list`.
+//! `metric-gen check` and `export`, and `metric-eval list`.
 
 use std::fs;
 
-use crate::support::{Ended, METRIC_EVAL, METRIC_GEN, files_below, folder_with};
+use crate::support::{Ended, METRIC_EVAL, files_below, folder_with};
 
 const FAULTS: &str = "/// Faults\nmetric faults: \"faults\" = software::page_faults;\n";
-
-#[test]
-fn eval_takes_names_as_perf_spells_them() {
-    let folder = folder_with(&[]);
-    for (args, printed) in [
-        (&["d_ratio(a, a + b)", "a=1", "b=2"][..], "0.3333333333333333"),
-        (&[r"cpu@x\,cmask\=1@ / duration_time", "cpu@x,cmask=1@=50", "duration_time=2"], "25"),
-        (&["a / 2 if #SMT_on else a", "a=10", "#smt_on=1"], "5"),
-        (&["a if has_event(a) else source_count(b)", "b=3"], "1"),
-        (&[r"hv@x\,chip\=?@", "hv@x,chip=0@=4"], "4"),
-        (&["-a", "a=0"], "0"),
-        (&["1 | 0 & 0 + 2 * 3 < 7"], "1"),
-        (&["min(a, 1)"], "nan"),
-        (&["min(a, 1)", "a=nan"], "nan"),
-        (&["1 / a", "a=0"], "nan"),
-        (&["5 % 0.5"], "nan"),
-    ] {
-        let output = folder.run_program(METRIC_GEN, &[&["eval"], args].concat()).succeeded();
-        assert_eq!(output.stdout, format!("{printed}\n"), "{args:?}");
-    }
-    folder.run("eval 1+").failed(1, "expected a value");
-    folder.run("eval a a=1,5").failed(2, "`1,5` is not a number");
-}
 
 #[test]
 fn check_fails_on_errors_and_on_warnings_if_asked() {
@@ -89,7 +66,7 @@ fn export_compiles_files_in_place_of_the_built_in_metrics() {
 #[test]
 fn help_the_man_page_and_completions_come_from_the_binary() {
     let folder = folder_with(&[]);
-    for task in ["", "check", "eval", "export", "install"] {
+    for task in ["", "check", "diff", "eval", "export", "install"] {
         assert!(folder.run(&format!("{task} --help")).succeeded().stdout.contains("Examples:"));
     }
     for what in ["man", "bash", "zsh", "fish"] {

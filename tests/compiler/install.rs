@@ -93,12 +93,110 @@ fn skips_a_metric_whose_event_perf_would_count_otherwise() {
         (r#"(event = 0xc2) as "ex_ret_brn""#, "installed"),
         (r#"(event = 0xc3) as "ex_ret_brn""#, "skipped own on Zen 2: perf has another encoding"),
         (r#" as "ex_ret_brnn""#, "skipped own on Zen 2: perf lacks the event ex_ret_brnn"),
+        (r#"(event = 0xc2, edge = 1) as "ex_ret_brn""#, "skipped own on Zen 2: perf has another"),
+        (r#"(umask = 0, event = 194) as "EX_RET_BRN""#, "installed"),
     ] {
         let metric = "/// Own\n#[zen(2)] metric own: \"\" = cpu::branch;";
         folder
             .write("own.metrics", format!("pmu cpu {{\n/// E\nevent branch{event};\n}}\n{metric}"));
         let report = folder.run("install perf --metrics-file own.metrics").succeeded().stdout;
         assert!(report.starts_with(said), "{report}");
+    }
+}
+
+const ZEN_4_EVENTS: &str = r#"[
+    {"EventName": "ex_ret_brn", "EventCode": "0xc2"},
+    {"EventName": "no_ops.frontend", "EventCode": "0x1a0", "UMask": "0x01"},
+    {"EventName": "l3.miss", "EventCode": "0x04", "UMask": "0x01", "Unit": "L3PMC"}]"#;
+
+#[test]
+fn every_kind_of_wrong_declaration_is_skipped_and_can_be_denied() {
+    let folder = folder_with(&[("perf/pmu-events/arch/x86/amdzen4/core.json", ZEN_4_EVENTS)]);
+    let installed = "perf/pmu-events/arch/x86/amdzen4/metric-eval-metrics.json";
+    for (pmu, event, terms, reason) in [
+        (
+            "cpu",
+            r#"e(event = 0x1a0, umask = 0x10) as "no_ops.frontend""#,
+            "(cmask = 6)",
+            "another encoding of no_ops.frontend: cpu/event=0x1a0,umask=0x1/, not cpu/event=0x1a0,umask=0x10/",
+        ),
+        ("cpu", "ex_ret_brnn", "", "lacks the event ex_ret_brnn; did you mean ex_ret_brn?"),
+        ("cpu", "ex_ret_brn(event = 0xc3)", "", "another encoding of ex_ret_brn"),
+        ("cpu", r#"e(event = 4, umask = 1) as "l3.miss""#, "", "has l3.miss on amd_l3, not on cpu"),
+        (
+            "cpu",
+            "e(event = 0x44, umask = 0x1e0)",
+            "",
+            "umask=0x1e0 does not fit: cpu's umask has 8 bits",
+        ),
+        ("cpu", "e(event = 0x44)", "(cmask = 256)", "cmask=0x100 does not fit"),
+        ("amd_l3", "e(event = 4, cmask = 1)", "", "amd_l3 has no term cmask"),
+        ("amd_iomu", "mem_trans_total", "", "no PMU amd_iomu on AMD CPUs; did you mean amd_iommu?"),
+        ("msr", "mpref", "", "lacks the event mpref; did you mean mperf?"),
+        (
+            "cpu_core",
+            r#"e(event = 0xc4) as "BR_INST_RETIRED.ALL""#,
+            "",
+            "cpu_core is another vendor's PMU",
+        ),
+    ] {
+        let name = event.split('(').next().unwrap();
+        let text = format!(
+            "#[zen(4)] pmu {pmu} {{\n/// E\nevent {event};\n}}\n\
+             /// Wrong\n#[zen(4)] metric wrong: \"\" = {pmu}::{name}{terms};\n\
+             /// Right\nmetric right: \"\" = software::page_faults;"
+        );
+        folder.write("a.metrics", text);
+        let before = state(&folder);
+        folder.run("install perf --metrics-file a.metrics --deny-warnings").failed(1, "denied");
+        assert!(state(&folder) == before);
+        let report = folder.run("install perf --metrics-file a.metrics").succeeded().stdout;
+        assert!(
+            report.starts_with("skipped wrong on Zen 4: ") && report.contains(reason),
+            "{report}"
+        );
+        let json = folder.read(installed);
+        assert!(json.contains("\"right\"") && !json.contains("\"wrong\""), "{json}");
+    }
+}
+
+#[test]
+fn names_that_perf_has_already_are_no_warning() {
+    let folder = tree();
+    folder.write("a.metrics", "/// Mine\n#[zen(2)] metric iotlb_miss_rate: \"\" = 1;");
+    let output = folder.run("install --perf-tree perf --metrics-file a.metrics --deny-warnings");
+    assert!(output.succeeded().stdout.starts_with("skipped iotlb_miss_rate on Zen 2"));
+}
+
+#[test]
+fn skips_a_metric_that_perf_would_read_as_something_else() {
+    let folder = tree();
+    // In perf's JSON, a metric hides an event of its name.
+    let text = "/// Half\nmetric faults: \"\" = software::major_faults / 2;\n\
+                pmu software {\n/// All\nevent all as \"faults\";\n}\n\
+                /// Reader\nmetric reader: \"\" = software::all * 3;";
+    folder.write("a.metrics", text);
+    let report = folder.run("install perf --metrics-file a.metrics").succeeded().stdout;
+    assert!(report.starts_with("skipped reader on Zen 2, 3: its JSON would mean"), "{report}");
+}
+
+#[test]
+fn another_vendors_metric_is_in_no_zen_folder() {
+    let folder = tree();
+    let metric = r#"[{"MetricName": "theirs", "MetricExpr": "cycles", "BriefDescription": "T"}]"#;
+    folder.write("x86/mapfile.csv", "");
+    folder.write("x86/skylakex/metrics.json", metric);
+    folder.write("hybrid.json", metric.replace("\"T\"", r#""T", "Unit": "cpu_atom""#));
+    let uncore = "pmu uncore_imc {\n/// E\nevent e(event = 1);\n}\n/// T\nmetric theirs: \"\" = uncore_imc::e;";
+    folder.write("uncore.metrics", uncore);
+    for source in ["x86/skylakex", "hybrid.json", "uncore.metrics"] {
+        for (command, output) in [("export out", "out"), ("install perf", "perf")] {
+            let run = folder.run(&format!("{command} --metrics-file {source}")).succeeded();
+            assert!((run.stdout + &run.stderr).contains("another vendor's"), "{source}");
+            for file in files_below(&folder.path(output)) {
+                assert!(!fs::read_to_string(&file).unwrap().contains("theirs"), "{file:?}");
+            }
+        }
     }
 }
 

@@ -5,12 +5,17 @@
 mod catalogue;
 mod commands;
 mod diagnostics;
+mod diff;
+mod eval;
 mod formulas;
+mod gate;
 mod install;
 mod language;
 mod limits;
 mod loading;
+mod mutations;
 mod perf;
+mod review;
 mod saved_files;
 mod support;
 mod values;

@@ -72,6 +72,8 @@ codes! {
     TooManyCounters = "too_many_counters",
     /// perf would make a number from missing data.
     NumberFromNoData = "number_from_no_data",
+    /// A file holds no event or metric.
+    NothingDefined = "nothing_defined",
 }
 
 impl Code {
@@ -86,6 +88,7 @@ impl Code {
     pub(super) fn severity(self) -> Severity {
         match self {
             Self::UnusedLet | Self::TooManyCounters | Self::NumberFromNoData => Severity::Warning,
+            Self::NothingDefined => Severity::Warning,
             _ => Severity::Error,
         }
     }

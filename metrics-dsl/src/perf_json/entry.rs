@@ -104,6 +104,19 @@ impl<'a> Entry<'a> {
         self.0.extend(missing.collect::<Vec<_>>());
     }
 
+    /// Whether perf reads anything from it. `counter.json` only lists how many counters there are.
+    pub fn is_for_perf(&self) -> bool {
+        let keys = ["EventName", "MetricName", "MetricExpr", "ArchStdEvent", "CountersNumGeneric"];
+        keys.into_iter().any(|key| self.filled(key).is_some())
+    }
+
+    /// Whether the two have the same keys and values, in any order.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let is_in_other =
+            |it: &Field| other.field(it.name()).is_some_and(|own| own.value == it.value);
+        self.0.len() == other.0.len() && self.0.iter().all(is_in_other)
+    }
+
     /// The bytes that count towards [`DEFINITION_BYTES`](crate::limits::DEFINITION_BYTES).
     pub fn definition_bytes(&self) -> usize {
         let fields = self.0.iter().filter(|field| field.name().starts_with("Metric"));

@@ -2,7 +2,7 @@
 
 use super::entry::{Entry, Field};
 use crate::source::Span;
-use crate::{Code, Diagnostic, EventDef, Models};
+use crate::{Code, Diagnostic, EventDef, Models, encoding};
 
 /// Keys, and the format field that each one sets.
 const TERMS: [(&str, &str); 13] = [
@@ -24,7 +24,7 @@ const TERMS: [(&str, &str); 13] = [
 pub(super) fn read(entry: &Entry, models: Models) -> Result<Option<(EventDef, Span)>, Diagnostic> {
     let Some(field) = entry.filled("EventName") else { return Ok(None) };
     let name = field.text().to_ascii_lowercase();
-    let pmu = pmu(entry.text("Unit").as_deref());
+    let pmu = pmu_of_unit(entry.text("Unit").as_deref());
     let is_named =
         ["LegacyConfigCode", "LegacyCacheCode"].iter().any(|key| entry.field(key).is_some());
     // With no code at all, perf would count event 0.
@@ -41,7 +41,8 @@ pub(super) fn read(entry: &Entry, models: Models) -> Result<Option<(EventDef, Sp
     Ok(Some((event, field.inner_span())))
 }
 
-fn pmu(unit: Option<&str>) -> String {
+/// The PMU that a `Unit` stands for.
+pub(crate) fn pmu_of_unit(unit: Option<&str>) -> String {
     let Some(unit) = unit else { return "cpu".to_owned() };
     let name = match unit {
         "L3PMC" => "amd_l3",
@@ -101,11 +102,7 @@ fn terms(entry: &Entry) -> Result<Option<String>, Diagnostic> {
 fn number(field: Field) -> Result<u64, Diagnostic> {
     let text = field.text();
     let first = text.split(',').next().unwrap_or_default().trim();
-    let value = match first.split_at_checked(2) {
-        Some(("0x" | "0X", hex)) => u64::from_str_radix(hex, 16),
-        _ => first.parse(),
-    };
-    value.map_err(|_| {
+    encoding::number(first).ok_or_else(|| {
         Diagnostic::new(Code::BadValue, format!("`{}` must be a whole number", field.name()))
             .at(&field.span(), "")
             .help("write it in decimal, or in hexadecimal after `0x`")

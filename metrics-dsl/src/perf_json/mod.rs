@@ -7,6 +7,7 @@ mod metric;
 use std::collections::HashMap;
 
 use entry::Entry;
+pub(crate) use event::pmu_of_unit;
 
 use crate::compile::{Budget, Rules};
 use crate::source::Span;
@@ -65,10 +66,11 @@ pub(crate) fn read(json: &PerfJson, budget: &mut Budget) -> Definitions {
         }
     }
 
+    let mut metrics = HashMap::new();
     let files = json.files.iter().map(|source| (source, false));
     for (source, is_context) in files.chain(json.siblings.iter().map(|source| (source, true))) {
         let rules = Rules { is_json: true, is_context, ..Rules::default() };
-        if let Err(error) = all.add_file(source, &standard, rules, budget) {
+        if let Err(error) = all.add_file(source, &standard, &mut metrics, rules, budget) {
             // What spoils a whole file is an error even where broken entries are skipped.
             all.errors.push((Rules { is_json: false, ..rules }, error));
         }
@@ -79,15 +81,19 @@ pub(crate) fn read(json: &PerfJson, budget: &mut Budget) -> Definitions {
 }
 
 impl Definitions {
+    /// `metrics` holds the first entry of each name so far.
     fn add_file<'a>(
         &mut self,
         source: &'a Source,
         standard: &HashMap<String, Entry<'a>>,
+        metrics: &mut HashMap<String, Entry<'a>>,
         rules: Rules,
         budget: &mut Budget,
     ) -> Result<(), Diagnostic> {
         let (entries, groups) = entry::parse(source)?;
         budget.spend(source, 0, entries.len() + groups.len())?;
+        let nothing_defined = nothing_defined(source, &entries, &groups);
+        let errors_before = self.errors.len();
         self.group_descriptions.extend(groups);
         for mut entry in entries {
             if self.errors.len() > 10 * crate::limits::DIAGNOSTICS {
@@ -99,7 +105,11 @@ impl Definitions {
                 errors.push(error);
             }
             budget.spend(source, entry.definition_bytes(), 0)?;
-            if errors.iter().all(|error| error.severity() == Severity::Warning) {
+            let name = entry.text("MetricName").map(|name| name.to_ascii_lowercase());
+            let first = name.as_ref().and_then(|name| metrics.get(name));
+            if let Some(warning) = first.and_then(|first| repeated(first, &entry)) {
+                errors.push(warning);
+            } else if errors.iter().all(|error| error.severity() == Severity::Warning) {
                 match event::read(&entry, self.models) {
                     Ok(event) => {
                         self.events.extend(event.map(|(event, span)| (event, span, rules)))
@@ -110,9 +120,63 @@ impl Definitions {
                 self.metrics.extend(metric.map(|(metric, groups)| (metric, groups, rules)));
             }
             self.errors.extend(errors.into_iter().map(|error| (rules, error)));
+            if let Some(name) = name {
+                metrics.entry(name).or_insert(entry);
+            }
+        }
+        if self.errors.len() == errors_before {
+            // This is said even where broken entries are skipped.
+            self.errors.extend(nothing_defined.map(|it| (Rules { is_json: false, ..rules }, it)));
         }
         Ok(())
     }
+}
+
+/// perf keeps the first of two metrics with one name, which does no harm if they are the same.
+fn repeated(first: &Entry, second: &Entry) -> Option<Diagnostic> {
+    let (original, copy) = (first.field("MetricName")?, second.field("MetricName")?);
+    first.repeats(second).then(|| {
+        Diagnostic::new(Code::DuplicateName, format!("`{}` is defined twice", copy.text()))
+            .at(&copy.inner_span(), "the same entry again")
+            .at(&original.inner_span(), "first defined here")
+            .help("remove one")
+            .into_warning()
+    })
+}
+
+/// A warning for a file that holds something, but nothing that perf would read.
+fn nothing_defined(
+    source: &Source,
+    entries: &[Entry],
+    groups: &HashMap<String, String>,
+) -> Option<Diagnostic> {
+    let help = if !groups.is_empty() && !source.name().contains("metricgroups") {
+        "perf reads descriptions of groups from a file whose name ends in `metricgroups.json`"
+    } else if !entries.is_empty() && !entries.iter().any(Entry::is_for_perf) {
+        "a metric has `MetricName` and `MetricExpr`, and an event has `EventName`"
+    } else {
+        return None;
+    };
+    let start = source.text().len() - source.text().trim_start().len();
+    let warning = Diagnostic::new(Code::NothingDefined, "no entry here is a metric or an event");
+    Some(warning.at(&source.span(start..start + 1), "").help(help))
+}
+
+/// The events of a file, and the names of its events, metrics and groups in lower case.
+pub(crate) fn outline(
+    source: &Source,
+    models: Models,
+) -> Result<(Vec<EventDef>, Vec<String>), Diagnostic> {
+    let (entries, groups) = entry::parse(source)?;
+    let mut events = Vec::new();
+    let mut names: Vec<String> = groups.keys().map(|name| name.to_ascii_lowercase()).collect();
+    for entry in entries {
+        events.extend(event::read(&entry, models)?.map(|(event, _)| event));
+        for text in ["EventName", "MetricName", "MetricGroup"].map(|key| entry.text(key)) {
+            names.extend(text.iter().flat_map(|it| it.split(';')).map(str::to_ascii_lowercase));
+        }
+    }
+    Ok((events, names))
 }
 
 /// Fills in what an entry leaves to its `ArchStdEvent`.

@@ -24,12 +24,13 @@ pub const LITERALS: [&str; 11] = [
 /// The times that perf itself measures, besides `duration_time`.
 const TOOL_CLOCKS: [&str; 2] = ["user_time", "system_time"];
 
-/// The events that x86 core PMUs list in sysfs, besides the generic ones.
+/// The events that x86 core PMUs and `msr` list in sysfs, besides the generic ones.
 const SYSFS_EVENTS: &str = "cycles-ct cycles-t el-abort el-capacity el-commit el-conflict \
     el-start mem-loads mem-stores slots topdown-bad-spec topdown-be-bound topdown-br-mispredict \
     topdown-fe-bound topdown-fetch-bubbles topdown-fetch-lat topdown-heavy-ops topdown-mem-bound \
     topdown-recovery-bubbles topdown-retiring topdown-slots-issued topdown-slots-retired \
-    topdown-total-slots tx-abort tx-capacity tx-commit tx-conflict tx-start";
+    topdown-total-slots tx-abort tx-capacity tx-commit tx-conflict tx-start \
+    tsc aperf mperf pperf irperf ptsc smi";
 
 pub(crate) fn kernel_events() -> impl Iterator<Item = &'static str> {
     GenericEvent::spellings().chain(SYSFS_EVENTS.split(' ')).chain(TOOL_CLOCKS)

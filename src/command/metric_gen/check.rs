@@ -3,21 +3,31 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use crate::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use metrics_dsl::{Code, Severity};
+
+use super::PerfTreeFlag;
 use crate::command::cli;
-use crate::definitions;
-use metrics_dsl::Severity;
+use crate::store::definitions::{Baseline, Checked, check_with};
+use crate::{Result, definitions};
+
+/// These say that a file was not checked, so `--only` keeps them.
+const NOT_READ: [Code; 4] = [Code::NotText, Code::Limit, Code::Syntax, Code::NothingDefined];
 
 /// Report every error and warning in definitions
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  metric-gen check my.metrics
+  metric-gen check my.metrics --perf-tree linux/tools/perf
   metric-gen check --format json --deny-warnings pmu-events
-  metric-gen check linux/tools/perf/pmu-events/arch")]
+  metric-gen check --perf-tree linux/tools/perf --format json > known.jsonl
+  metric-gen check --perf-tree linux/tools/perf --baseline known.jsonl --deny-warnings")]
 pub struct Args {
-    /// .metrics files, perf JSON files, or folders of them
-    #[arg(value_name = "PATH", required = true)]
+    /// .metrics files, perf JSON files, or folders of them [default: every model of --perf-tree]
+    #[arg(value_name = "PATH", required_unless_present = "perf_tree")]
     paths: Vec<PathBuf>,
+
+    #[command(flatten)]
+    tree: PerfTreeFlag,
 
     /// How to print the diagnostics
     #[arg(long, value_enum, default_value_t)]
@@ -26,6 +36,24 @@ pub struct Args {
     /// Exit with status 1 on a warning too
     #[arg(long)]
     deny_warnings: bool,
+
+    /// Report only what this earlier output of `check --format json` does not hold
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+
+    /// Report only these checks, and files that cannot be read
+    #[arg(long, value_name = "CHECK,...", value_delimiter = ',', value_parser = checks(), hide_possible_values = true)]
+    only: Vec<Code>,
+
+    /// Don't report these checks
+    #[arg(long, value_name = "CHECK,...", value_delimiter = ',', value_parser = checks(), hide_possible_values = true)]
+    ignore: Vec<Code>,
+}
+
+fn checks() -> impl TypedValueParser<Value = Code> {
+    PossibleValuesParser::new(Code::ALL.iter().map(|code| code.as_str())).try_map(|name| {
+        Code::ALL.iter().copied().find(|code| code.as_str() == name).ok_or("no such check")
+    })
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -38,16 +66,38 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let diagnostics = definitions::check(&args.paths)?;
-    match args.format {
-        Format::Text => {
-            let mut stderr = io::BufWriter::new(io::stderr().lock());
-            // With no stderr, the exit status still tells.
-            let _ = definitions::show(&diagnostics, &mut stderr, io::stderr().is_terminal());
-            drop(stderr);
-            cli::tell("checked", definitions::tally(&diagnostics));
+    let baseline = args.baseline.as_deref().map(Baseline::read).transpose()?;
+    let tree = args.tree.open()?;
+    let paths = match &tree {
+        Some(tree) if args.paths.is_empty() => vec![tree.root.join("arch")],
+        _ => args.paths.clone(),
+    };
+    let Checked { mut diagnostics, scripts_not_run } = check_with(&paths, tree.as_ref())?;
+    let found = diagnostics.len();
+    diagnostics.retain(|it| args.reports(it.code()));
+    if let Some(baseline) = baseline {
+        baseline.remove_from(&mut diagnostics);
+    }
+
+    if let Format::Text = args.format {
+        let mut stderr = io::BufWriter::new(io::stderr().lock());
+        // With no stderr, the exit status still tells.
+        let _ = definitions::show(&diagnostics, &mut stderr, io::stderr().is_terminal());
+    }
+    if !scripts_not_run.is_empty() {
+        let scripts = Vec::from_iter(scripts_not_run).join(", ");
+        let note = format!(
+            "the metrics from {scripts} were not checked: name their tree with --perf-tree"
+        );
+        cli::tell("note", note);
+    }
+    match (args.format, found - diagnostics.len()) {
+        (Format::Text, 0) => cli::tell("checked", definitions::tally(&diagnostics)),
+        (Format::Text, hidden) => {
+            let tally = definitions::tally(&diagnostics);
+            cli::tell("checked", format_args!("{tally}, besides {hidden} known or filtered out"));
         }
-        Format::Json => cli::print(|out| {
+        (Format::Json, _) => cli::print(|out| {
             diagnostics.iter().try_for_each(|diagnostic| {
                 serde_json::to_writer(&mut *out, diagnostic)?;
                 writeln!(out)
@@ -56,4 +106,12 @@ pub fn run(args: &Args) -> Result<u8> {
     }
     let fails = diagnostics.iter().any(|it| args.deny_warnings || it.severity() == Severity::Error);
     Ok(fails.into())
+}
+
+impl Args {
+    fn reports(&self, code: Code) -> bool {
+        let is_wanted =
+            self.only.is_empty() || self.only.contains(&code) || NOT_READ.contains(&code);
+        is_wanted && !self.ignore.contains(&code)
+    }
 }

@@ -1,31 +1,47 @@
 //! `metric-gen export`
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use metrics_codegen::GeneratedFile;
+
+use super::for_perf::{ForPerf, TakenNames};
+use super::{Metrics, PerfTreeFlag};
 use crate::command::cli;
 use crate::{Context, Result};
-use metrics_codegen::{GeneratedFile, perf_json};
-use metrics_dsl::Catalogue;
 
 /// Write perf's JSON for each Zen model into DIR/arch/x86/amdzenN/
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   metric-gen export out
-  metric-gen export out --metrics-file my.metrics")]
+  metric-gen export out --metrics-file my.metrics --perf-tree linux/tools/perf")]
 pub struct Args {
     /// The folder to write into. It is made if need be
     #[arg(value_name = "DIR")]
     folder: PathBuf,
 
     #[command(flatten)]
-    metrics: crate::command::metric_gen::Metrics,
+    metrics: Metrics,
+
+    #[command(flatten)]
+    tree: PerfTreeFlag,
+
+    /// Write nothing and fail if there is a warning, or a wrong metric is skipped
+    #[arg(long)]
+    deny_warnings: bool,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let catalogue = args.metrics.catalogue()?;
-    let files = perf_json::files(&catalogue).context(|| "cannot export")?;
-    note_tracepoints(&catalogue);
+    let tree = args.tree.open()?;
+    let mut for_perf = ForPerf::compile(args.metrics.paths(), tree.as_ref())?;
+    let mut files = Vec::new();
+    for zen in for_perf.catalogue.generations() {
+        files.extend(for_perf.files(zen, TakenNames::Keep)?);
+    }
+    for_perf.note_tracepoints();
+    for_perf.to_string().lines().for_each(|line| cli::tell("warning", line));
+    if args.deny_warnings {
+        for_perf.deny_warnings()?;
+    }
     let changed = write_all(&files, &args.folder)?;
     let folder = args.folder.join("arch/x86");
     cli::tell(
@@ -33,19 +49,6 @@ pub fn run(args: &Args) -> Result<u8> {
         format_args!("{} files in {}, {changed} changed", files.len(), folder.display()),
     );
     Ok(0)
-}
-
-/// Names the metrics that perf does not get.
-pub fn note_tracepoints(catalogue: &Catalogue) {
-    let left_out = catalogue.metrics.iter().filter(|it| perf_json::tracepoint(it).is_some());
-    let names: BTreeSet<&str> = left_out.map(|metric| &*metric.name).collect();
-    if !names.is_empty() {
-        let names = Vec::from_iter(names).join(", ");
-        cli::tell(
-            "note",
-            format_args!("perf's metrics cannot read tracepoints; left out: {names}"),
-        );
-    }
 }
 
 /// Gives how many of the files changed.

@@ -1,19 +1,21 @@
 //! Checks metric definitions, and compiles them for perf.
 
 mod check;
+mod diff;
 mod eval;
 mod export;
+mod for_perf;
 mod install;
 mod rules;
 
-use std::borrow::Cow;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use crate::command::cli::{self, Generate};
 use crate::command::metrics_file::MetricsFiles;
+use crate::store::definitions::Tree;
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
-use metrics_dsl::Catalogue;
 
 /// Check metric definitions, and compile them for perf and Prometheus
 #[derive(Parser)]
@@ -24,6 +26,7 @@ use metrics_dsl::Catalogue;
     args_conflicts_with_subcommands = true,
     after_help = "Examples:
   metric-gen check my.metrics
+  metric-gen diff old/pmu-events pmu-events
   metric-gen export out
   metric-gen install linux/tools/perf
   metric-gen rules -M iommu > metric-eval.rules.yml
@@ -41,6 +44,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Task {
     Check(check::Args),
+    Diff(diff::Args),
     Eval(eval::Args),
     Export(export::Args),
     Install(install::Args),
@@ -58,8 +62,22 @@ struct Metrics {
 }
 
 impl Metrics {
-    fn catalogue(&self) -> Result<Cow<'static, Catalogue>> {
-        self.metrics_files.in_place_of_builtin()
+    fn paths(&self) -> &[PathBuf] {
+        self.metrics_files.paths()
+    }
+}
+
+#[derive(clap::Args)]
+struct PerfTreeFlag {
+    /// A kernel's tools/perf: declared events are checked against it,
+    /// and its Python generators are run for those of its models that are named
+    #[arg(long, value_name = "PERF_DIR")]
+    perf_tree: Option<PathBuf>,
+}
+
+impl PerfTreeFlag {
+    fn open(&self) -> Result<Option<Tree>> {
+        self.perf_tree.as_deref().map(Tree::open).transpose()
     }
 }
 
@@ -68,6 +86,7 @@ pub fn main() -> ExitCode {
     let Cli { task, generate } = Cli::parse();
     cli::exit(match (task, generate) {
         (Some(Task::Check(args)), _) => check::run(&args),
+        (Some(Task::Diff(args)), _) => diff::run(&args),
         (Some(Task::Eval(args)), _) => eval::run(&args),
         (Some(Task::Export(args)), _) => export::run(&args),
         (Some(Task::Install(args)), _) => install::run(&args),

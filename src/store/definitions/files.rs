@@ -6,7 +6,9 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use metrics_dsl::{Diagnostic, Models, PerfJson, Source, limits};
+use metrics_dsl::{Diagnostic, Models, PerfJson, Source, Zen, limits};
+
+use super::generators::is_generated;
 
 use crate::{Context, Error, Result};
 
@@ -21,18 +23,25 @@ pub struct Found {
 }
 
 /// JSON files that lie in one folder.
+#[derive(Clone)]
 pub struct Folder {
-    path: PathBuf,
+    /// Its real path.
+    pub path: PathBuf,
     pub files: Vec<PathBuf>,
+    /// Whether all of it was asked for, rather than single files.
+    pub is_whole: bool,
+    /// The files that perf's build would add to it.
+    pub generated: Vec<Source>,
 }
 
 /// The definition files at and below `paths`, each once.
 pub fn find(paths: &[PathBuf]) -> Result<Found> {
-    let mut files = Vec::new();
+    let (mut files, mut walked) = (Vec::new(), Vec::new());
     for path in paths {
         let before = files.len();
         if fs::metadata(path).context(|| cannot_read(path))?.is_dir() {
             walk(path, &mut files)?;
+            walked.push(path.canonicalize().context(|| cannot_read(path))?);
         } else {
             files.push(path.clone());
         }
@@ -53,14 +62,20 @@ pub fn find(paths: &[PathBuf]) -> Result<Found> {
         if has_extension(&file, "json") { folders.entry(folder).or_default() } else { &mut texts }
             .push(file);
     }
-    let folders = folders.into_iter().map(|(path, files)| Folder { path, files }).collect();
-    Ok(Found { texts, folders })
+    let folders = folders.into_iter().map(|(path, files)| {
+        let is_whole = walked.iter().any(|root| path.starts_with(root));
+        Folder { path, files, is_whole, generated: Vec::new() }
+    });
+    Ok(Found { texts, folders: folders.collect() })
 }
 
 /// Links to folders are not followed, and hidden files, such as an editor's, are passed over.
 fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     for path in list(folder)? {
-        if path.is_dir() && !path.is_symlink() {
+        // perf's own tests keep broken metrics in `arch/test`, on purpose.
+        if path.ends_with("test") && path.join("test_soc").is_dir() {
+            continue;
+        } else if path.is_dir() && !path.is_symlink() {
             walk(&path, files)?;
         } else if (has_extension(&path, "json") || has_extension(&path, "metrics"))
             && path.is_file()
@@ -71,7 +86,7 @@ fn walk(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
     let mut paths: Vec<PathBuf> = (entries.context(|| cannot_read(folder))?.into_iter())
         .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
@@ -81,7 +96,7 @@ fn list(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn json_in(folder: &Path) -> Result<Vec<PathBuf>> {
+pub fn json_in(folder: &Path) -> Result<Vec<PathBuf>> {
     Ok(list(folder)?.into_iter().filter(|it| has_extension(it, "json") && it.is_file()).collect())
 }
 
@@ -89,31 +104,51 @@ fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|it| it.eq_ignore_ascii_case(extension))
 }
 
-fn cannot_read(path: &Path) -> String {
+pub fn cannot_read(path: &Path) -> String {
     format!("cannot read {}", path.display())
 }
 
+/// The generation that a folder `amdzenN` is for.
+pub fn zen_of(folder: &Path) -> Option<Zen> {
+    folder.file_name()?.to_str()?.strip_prefix("amdzen")?.parse().ok().map(Zen)
+}
+
 impl Folder {
-    /// Within a tree laid out as perf's, the model's other files and the architecture's are read too.
-    pub fn read(&self, reader: &mut Reader) -> Result<PerfJson> {
-        let mut json = PerfJson::new(reader.read_all(&self.files)?);
-        let name = self.path.file_name().and_then(OsStr::to_str).unwrap_or_default();
-        if let Some(zen) = name.strip_prefix("amdzen").and_then(|zen| zen.parse().ok()) {
-            json.models = Models::Zen { first: zen, last: zen };
-        }
+    /// The folder of its architecture, if it lies in a tree that is laid out as perf's.
+    fn architecture(&self) -> Option<&Path> {
         let is_architecture = |folder: &&Path| {
             folder.join("mapfile.csv").is_file()
                 || folder.parent().is_some_and(|arch| arch.ends_with("pmu-events/arch"))
         };
-        let Some(architecture) = self.path.ancestors().take(4).find(is_architecture) else {
-            return Ok(json);
-        };
+        self.path.ancestors().take(4).find(is_architecture)
+    }
+
+    /// Whether perf's tree has it for a CPU that is no Zen.
+    pub fn is_for_another_vendor(&self) -> bool {
+        zen_of(&self.path).is_none()
+            && self.architecture().is_some_and(|it| !it.ends_with("common"))
+    }
+
+    /// Within a tree laid out as perf's, the model's other files and the architecture's are read too.
+    pub fn read(&self, reader: &mut Reader) -> Result<PerfJson> {
+        let mut json = PerfJson::new(reader.read_all(&self.files)?);
+        if !self.generated.is_empty() {
+            json.files.extend(self.generated.iter().cloned());
+            // Of two metrics with one name, perf keeps that of the file whose name comes first.
+            json.files.sort_by_key(|it| Path::new(it.name()).file_name().map(OsStr::to_owned));
+        }
+        if let Some(Zen(zen)) = zen_of(&self.path) {
+            json.models = Models::Zen { first: zen, last: zen };
+        }
+        let Some(architecture) = self.architecture() else { return Ok(json) };
         let mut siblings = json_in(&self.path)?;
+        siblings.retain(|it| self.generated.is_empty() || !is_generated(it));
         siblings.retain(|it| self.files.iter().all(|named| named.file_name() != it.file_name()));
         json.siblings = reader.read_all(&siblings)?;
         json.standard = reader.read_all(&json_in(architecture)?)?;
         // perf's own test models, and the folders of a system's PMUs, leave events out.
-        json.is_complete = architecture.join("mapfile.csv").is_file() && name != "sys";
+        json.is_complete =
+            architecture.join("mapfile.csv").is_file() && !self.path.ends_with("sys");
         Ok(json)
     }
 }
@@ -143,7 +178,7 @@ impl Reader {
         Ok(source.map_err(|error| self.not_text.push(error)).ok())
     }
 
-    fn read_all(&mut self, paths: &[PathBuf]) -> Result<Vec<Source>> {
+    pub fn read_all(&mut self, paths: &[PathBuf]) -> Result<Vec<Source>> {
         paths.iter().filter_map(|path| self.read(path).transpose()).collect()
     }
 }

@@ -1,19 +1,27 @@
 //! The built-in metrics, and those that a user loads from files.
 
+mod baseline;
+mod check;
 mod files;
+mod generators;
+mod models;
+mod tree;
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
-use std::num::NonZero;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::thread;
 
+pub(crate) use baseline::Baseline;
+pub use check::check;
+pub(crate) use check::{Checked, check_with};
 use files::{Folder, Found};
+use generators::Output;
 use metrics_dsl::{Catalogue, Compiled, Compiler, Diagnostic, MetricDef, Severity};
+pub(crate) use models::{compile_for_zen, compile_models};
+pub(crate) use tree::Tree;
 
-use crate::{Error, Result};
+use crate::Result;
 
 include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
 
@@ -37,11 +45,23 @@ pub(crate) fn load_into(
     paths: &[PathBuf],
     messages: &mut Messages,
 ) -> Result<Cow<'static, Catalogue>> {
+    load_with(paths, None, messages)
+}
+
+/// The same, with the events of perf's tree.
+pub(crate) fn load_with(
+    paths: &[PathBuf],
+    tree: Option<&Tree>,
+    messages: &mut Messages,
+) -> Result<Cow<'static, Catalogue>> {
     if paths.is_empty() {
         return Ok(Cow::Borrowed(builtin()));
     }
-    let mut loaded =
-        compile_with(Compiler::with_base(builtin()).skip_broken_json(), paths, messages)?;
+    let mut loaded = compile_with(
+        tree::compiler(tree).skip_broken_json(),
+        tree::find(paths, tree, &[Output::Metrics])?,
+        messages,
+    )?;
     let mut by_name: HashMap<String, Vec<MetricDef>> = HashMap::new();
     let mut new = Vec::new();
     for metric in loaded.metrics.into_owned() {
@@ -92,20 +112,13 @@ pub(crate) fn load_into(
 
 /// [`compile`](crate::definitions::compile), without printing.
 pub(crate) fn compile_into(paths: &[PathBuf], messages: &mut Messages) -> Result<Catalogue> {
-    compile_with(Compiler::with_base(builtin()), paths, messages)
+    compile_with(tree::compiler(None), files::find(paths)?, messages)
 }
 
-fn compile_with(
-    compiler: Compiler,
-    paths: &[PathBuf],
-    messages: &mut Messages,
-) -> Result<Catalogue> {
-    let Found { texts, folders } = files::find(paths)?;
-    let Compiled { catalogue, diagnostics } = compile_together(compiler, &texts, &folders)?;
-    messages.diagnostics = diagnostics;
-    messages.files = paths_of(texts, folders);
-    catalogue
-        .ok_or_else(|| Error::new(format!("the definitions have {}", tally(&messages.diagnostics))))
+fn compile_with(compiler: Compiler, found: Found, messages: &mut Messages) -> Result<Catalogue> {
+    let compiled = compile_together(compiler, &found.texts, &found.folders)?;
+    messages.files = paths_of(found.texts, found.folders);
+    messages.take(compiled)
 }
 
 /// The files that [`load`](crate::definitions::load) reads for `paths`.
@@ -119,51 +132,6 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
 
 fn paths_of(texts: Vec<PathBuf>, folders: Vec<Folder>) -> Vec<PathBuf> {
     texts.into_iter().chain(folders.into_iter().flat_map(|folder| folder.files)).collect()
-}
-
-/// Every error and warning in these files and folders. Each folder of perf's JSON is one CPU
-/// model, and is checked apart from the others.
-///
-/// # Errors
-/// If a file cannot be read.
-pub fn check(paths: &[PathBuf]) -> Result<Vec<Diagnostic>> {
-    let Found { texts, folders } = files::find(paths)?;
-    let jobs: Vec<(&[PathBuf], &[Folder])> = match folders.len() {
-        0 | 1 => vec![(&texts, &folders)],
-        _ => [(&texts[..], &[][..])]
-            .into_iter()
-            .chain(folders.chunks(1).map(|it| (&[][..], it)))
-            .collect(),
-    };
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        let done = turns.map_while(|turn| {
-            let (texts, folders) = jobs.get(turn)?;
-            let compiled = compile_together(Compiler::with_base(builtin()), texts, folders);
-            Some((turn, compiled.map(|compiled| compiled.diagnostics)))
-        });
-        done.collect::<Vec<_>>()
-    };
-    // One helper: each thread reserves address space, which counts against a memory limit.
-    let has_help = jobs.len() > 2 && thread::available_parallelism().map_or(1, NonZero::get) > 1;
-    let mut results = thread::scope(|scope| {
-        let helper = has_help.then(|| thread::Builder::new().spawn_scoped(scope, work).ok());
-        let mut results = work();
-        if let Some(helper) = helper.flatten() {
-            results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        results
-    });
-    results.sort_by_key(|(turn, _)| *turn);
-
-    // Several models can take one entry from their architecture's files.
-    let (mut all, mut seen) = (Vec::new(), BTreeSet::new());
-    for (_, diagnostics) in results {
-        let is_new = |it: &Diagnostic| seen.insert((it.location(), it.message().to_owned()));
-        all.extend(diagnostics?.into_iter().filter(is_new));
-    }
-    Ok(all)
 }
 
 fn compile_together(

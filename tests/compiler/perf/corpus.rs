@@ -148,7 +148,7 @@ fn check_warns_wherever_perf_prints_a_number_from_no_data() {
     assert!(invented.len() >= 50, "{}", invented.len());
 }
 
-/// The real errors are names that one folder defines twice, and the cycles that perf's own tests use.
+/// The real errors are names that one folder defines twice.
 #[test]
 #[ignore = "needs perf's tree"]
 fn check_reports_no_error_that_is_not_real() {
@@ -160,12 +160,7 @@ fn check_reports_no_error_that_is_not_real() {
             assert!(line.contains("MetricName"), "{error}");
             line.split('"').nth(3).unwrap().to_lowercase()
         };
-        match error["code"].as_str().unwrap() {
-            "cycle" => assert!(error["file"].as_str().unwrap().contains("/arch/test/"), "{error}"),
-            "duplicate_name" => {
-                assert_eq!(name_at(&error["labels"][0]), name_at(&error["labels"][1]))
-            }
-            _ => panic!("{error}"),
-        }
+        assert_eq!(error["code"], "duplicate_name", "{error}");
+        assert_eq!(name_at(&error["labels"][0]), name_at(&error["labels"][1]));
     }
 }

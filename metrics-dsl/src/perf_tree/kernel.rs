@@ -1,0 +1,145 @@
+//! The PMUs that Linux has on AMD CPUs: their format fields, and the events that sysfs lists.
+//!
+//! perf's JSON does not hold these. They are from `arch/x86/events/`.
+
+use crate::encoding::{Encoding, number};
+use crate::{Catalogue, MetricDef, Zen};
+
+pub(super) struct KernelPmu {
+    pub name: &'static str,
+    /// Each format field with its width in bits. Empty where they are not checked.
+    fields: &'static [(&'static str, u32)],
+    /// Separated by spaces.
+    events: &'static str,
+}
+
+const CORE: &[(&str, u32)] = &[("event", 12), ("umask", 8), ("edge", 1), ("inv", 1), ("cmask", 8)];
+const L3_FAMILY_17H: &[(&str, u32)] =
+    &[("event", 8), ("umask", 8), ("slicemask", 4), ("threadmask", 8)];
+const L3: &[(&str, u32)] = &[
+    ("event", 8),
+    ("umask", 8),
+    ("coreid", 3),
+    ("enallslices", 1),
+    ("enallcores", 1),
+    ("sliceid", 3),
+    ("threadmask", 2),
+];
+const IOMMU: &[(&str, u32)] = &[
+    ("csource", 8),
+    ("devid", 16),
+    ("domid", 16),
+    ("pasid", 20),
+    ("devid_mask", 16),
+    ("domid_mask", 16),
+    ("pasid_mask", 20),
+];
+const IOMMU_EVENTS: &str = "mem_pass_untrans mem_pass_pretrans mem_pass_excl mem_target_abort \
+    mem_trans_total mem_iommu_tlb_pte_hit mem_iommu_tlb_pte_mis mem_iommu_tlb_pde_hit \
+    mem_iommu_tlb_pde_mis mem_dte_hit mem_dte_mis page_tbl_read_tot page_tbl_read_nst \
+    page_tbl_read_gst int_dte_hit int_dte_mis cmd_processed cmd_processed_inv tlb_inv \
+    ign_rd_wr_mmio_1ff8h vapic_int_non_guest vapic_int_guest smi_recv smi_blk";
+const POWER_EVENTS: &str = "energy-cores energy-pkg energy-ram energy-gpu energy-psys";
+
+/// Terms that perf takes on any PMU.
+const COMMON_TERMS: [&str; 7] =
+    ["config", "config1", "config2", "config3", "config4", "cpu", "percore"];
+
+/// How the names of other vendors' PMUs start.
+const FOREIGN: [&str; 16] = [
+    "cpu_core",
+    "cpu_atom",
+    "cpu_lowpower",
+    "uncore_",
+    "cstate_",
+    "intel_",
+    "dmar",
+    "arm",
+    "apple_",
+    "ali_",
+    "hisi_",
+    "imx",
+    "cpum_",
+    "pai_",
+    "hv_",
+    "nest_",
+];
+
+pub(super) fn pmus(zen: Zen) -> [KernelPmu; 12] {
+    let pmu = |name, fields, events| KernelPmu { name, fields, events };
+    let fabric: &[_] =
+        if zen.0 < 4 { &[("event", 14), ("umask", 8)] } else { &[("event", 14), ("umask", 12)] };
+    [
+        pmu("cpu", CORE, "branch-brs"),
+        pmu("amd_l3", if zen.0 < 3 { L3_FAMILY_17H } else { L3 }, ""),
+        pmu("amd_df", fabric, ""),
+        pmu("amd_umc", &[("event", 8), ("rdwrmask", 2)], ""),
+        pmu("amd_iommu", IOMMU, IOMMU_EVENTS),
+        pmu("msr", &[("event", 64)], "tsc aperf mperf irperf"),
+        pmu("power", &[("event", 8)], POWER_EVENTS),
+        pmu("power_core", &[("event", 8)], "energy-core"),
+        pmu("ibs_fetch", &[], ""),
+        pmu("ibs_op", &[], ""),
+        pmu("software", &[], ""),
+        pmu("tool", &[], "user_time system_time"),
+    ]
+}
+
+/// The PMU, also by the name of one of its instances.
+pub(super) fn pmu(name: &str, zen: Zen) -> Option<KernelPmu> {
+    let family = name.rsplit_once('_').filter(|(_, instance)| instance.parse::<u32>().is_ok());
+    let name = family.map_or(name, |(family, _)| family);
+    pmus(zen).into_iter().find(|pmu| pmu.name == name)
+}
+
+impl KernelPmu {
+    pub fn events(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.events.split_whitespace()
+    }
+
+    pub fn unknown_term(&self, encoding: &Encoding) -> Option<String> {
+        let known = || self.fields.iter().map(|(name, _)| *name);
+        let is_unknown = |term: &&String| known().chain(COMMON_TERMS).all(|it| it != *term);
+        let term = encoding.terms.keys().find(is_unknown).filter(|_| !self.fields.is_empty())?;
+        Some(format!(
+            "{} has no term {term}, only {}",
+            self.name,
+            Vec::from_iter(known()).join(", ")
+        ))
+    }
+
+    pub fn too_wide(&self, encoding: &Encoding) -> Option<String> {
+        self.fields.iter().find_map(|&(field, bits)| {
+            let value = number(encoding.terms.get(field)?)?;
+            (value.checked_shr(bits)? != 0).then(|| {
+                format!("{field}={value:#x} does not fit: {}'s {field} has {bits} bits", self.name)
+            })
+        })
+    }
+}
+
+pub(super) fn is_foreign(pmu: &str) -> bool {
+    FOREIGN.iter().any(|start| pmu.to_ascii_lowercase().starts_with(start))
+}
+
+impl Catalogue {
+    /// A PMU of another vendor's CPUs that the metric is for, or reads. No Zen can count it.
+    pub fn foreign_pmu(&self, metric: &MetricDef) -> Option<String> {
+        let unit = metric.perf_keys.iter().filter(|(key, _)| key == "Unit");
+        let unit = unit.map(|(_, unit)| crate::perf_json::pmu_of_unit(Some(unit)));
+        // `has_event` makes a formula portable, whatever else it names.
+        let is_asked_about = |event: &str| {
+            let mut inputs = metric.formula.inputs().iter();
+            inputs.any(|it| matches!(it, crate::Input::HasEvent(name) if name == event))
+        };
+        let pmus = metric.all_events().filter(|event| !is_asked_about(event)).filter_map(|event| {
+            let event = Encoding::parse(event);
+            let declared = || {
+                let name = event.name.as_deref()?;
+                self.events.iter().find(|it| it.name.eq_ignore_ascii_case(name))
+            };
+            event.pmu.clone().or_else(|| Some(declared()?.pmu().to_owned()))
+        });
+        unit.chain(pmus).find(|pmu| is_foreign(pmu))
+    }
+}

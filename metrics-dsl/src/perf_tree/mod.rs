@@ -1,0 +1,168 @@
+//! What a perf source tree has for each Zen generation, and whether definitions agree with it.
+
+mod kernel;
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::encoding::{Encoding, EventsByName};
+use crate::perf_names::{EventName, Form, raw_config};
+use crate::{
+    Catalogue, Diagnostic, EventDef, Input, MetricDef, Models, PmuDef, Source, Zen, nearest,
+    perf_json,
+};
+
+/// The events of perf's `amdzenN` folders, and the names that are in use there.
+#[derive(Clone, Debug, Default)]
+pub struct PerfTree {
+    models: BTreeMap<Zen, Model>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Model {
+    events: Vec<EventDef>,
+    /// Of events, metrics and groups, in lower case: perf matches them in any.
+    names: HashSet<String>,
+}
+
+impl PerfTree {
+    /// Notes that the tree has a folder for this generation.
+    pub fn add_generation(&mut self, zen: Zen) {
+        self.models.entry(zen).or_default();
+    }
+
+    /// Adds a JSON file that perf builds in for this generation, such as one of `arch/common`.
+    ///
+    /// # Errors
+    /// If it is not perf's JSON, or an event in it has no valid encoding.
+    pub fn add(&mut self, zen: Zen, file: &Source) -> Result<(), Diagnostic> {
+        let (events, names) = perf_json::outline(file, Models::Zen { first: zen.0, last: zen.0 })?;
+        let model = self.models.entry(zen).or_default();
+        model.events.extend(events);
+        model.names.extend(names);
+        Ok(())
+    }
+
+    /// Whether an event, a metric or a group has this name on this generation.
+    pub fn has_name(&self, name: &str, zen: Zen) -> bool {
+        self.models.get(&zen).is_some_and(|it| it.names.contains(&name.to_ascii_lowercase()))
+    }
+
+    /// The check of a catalogue on one generation, if the tree has that.
+    pub fn check<'a>(&'a self, catalogue: &'a Catalogue, zen: Zen) -> Option<TreeCheck<'a>> {
+        self.check_declared(&catalogue.events, &catalogue.pmus, zen)
+    }
+
+    pub(crate) fn check_declared<'a>(
+        &'a self,
+        events: &'a [EventDef],
+        pmus: &'a [PmuDef],
+        zen: Zen,
+    ) -> Option<TreeCheck<'a>> {
+        let events_in_tree = &self.models.get(&zen)?.events;
+        Some(TreeCheck {
+            zen,
+            pmus,
+            declared: EventsByName::new(events, Some(zen)),
+            in_tree: EventsByName::new(events_in_tree, Some(zen)),
+            events_in_tree,
+        })
+    }
+}
+
+/// Finds where perf, built from the tree, would not count what a definition says.
+pub struct TreeCheck<'a> {
+    zen: Zen,
+    pmus: &'a [PmuDef],
+    declared: EventsByName<'a>,
+    in_tree: EventsByName<'a>,
+    events_in_tree: &'a [EventDef],
+}
+
+impl TreeCheck<'_> {
+    /// What is wrong with the first wrong event of a metric.
+    pub fn metric(&self, metric: &MetricDef) -> Option<String> {
+        metric.all_events().find_map(|event| {
+            let declared = self.declared.declaration(event);
+            let is_asked_about =
+                metric.formula.inputs().contains(&Input::HasEvent(event.to_owned().into()));
+            let spelt = || self.spelling(event).filter(|_| !is_asked_about);
+            declared.and_then(|it| self.encoding(it)).or_else(spelt)
+        })
+    }
+
+    /// Compares the PMU and the terms with those that perf has under the event's name.
+    fn encoding(&self, event: &EventDef) -> Option<String> {
+        let spelt = EventName::parse(&event.name);
+        let own_name = event.path.split_once("::").map(|(_, name)| name);
+        let name = spelt.alias().or(own_name.filter(|_| spelt.pmu().is_some()))?;
+        let theirs = self.in_tree.named(name).min_by_key(|it| it.pmu() != event.pmu())?;
+        let expected = Encoding::parse(theirs.encoding.as_ref()?);
+        if theirs.pmu() != event.pmu() {
+            return Some(format!("perf has {name} on {}, not on {}", theirs.pmu(), event.pmu()));
+        }
+        let ours = Encoding::parse(event.encoding.as_ref()?);
+        (ours != expected)
+            .then(|| format!("perf has another encoding of {name}: {expected}, not {ours}"))
+    }
+
+    /// Looks up the PMU, the name and the terms, as perf's parser would.
+    fn spelling(&self, event: &str) -> Option<String> {
+        let spelt = EventName::parse(event);
+        let is_raw = matches!(spelt.form, Form::Bare(name) if raw_config(name).is_some());
+        if is_raw || spelt.generic().is_some() || matches!(spelt.form, Form::Tracepoint { .. }) {
+            return None;
+        }
+        let encoding = Encoding::parse(event);
+        let Some(pmu) = encoding.pmu.as_deref() else { return self.name(None, &encoding.name?) };
+        // perf also takes `name/term=1/`.
+        let pmu = self.in_tree.named(pmu).next().map_or(pmu, EventDef::pmu);
+        let Some(known) = kernel::pmu(pmu, self.zen) else {
+            return self.unknown_pmu(pmu, &encoding);
+        };
+        let name = encoding.name.as_ref().and_then(|name| self.name(Some(known.name), name));
+        name.or_else(|| known.unknown_term(&encoding)).or_else(|| known.too_wide(&encoding))
+    }
+
+    fn name(&self, pmu: Option<&str>, name: &str) -> Option<String> {
+        let is_meant = |other: &str| pmu.is_none_or(|pmu| pmu == other);
+        let listed = || {
+            let pmus = kernel::pmus(self.zen).into_iter().filter(|it| is_meant(it.name));
+            pmus.flat_map(|pmu| pmu.events()).map(|name| -> &str { name })
+        };
+        let is_generic = is_meant("cpu") && EventName::parse(name).generic().is_some();
+        if is_generic
+            || self.in_tree.named(name).any(|it| is_meant(it.pmu()))
+            || listed().any(|it| it == name)
+        {
+            return None;
+        }
+        if let (Some(theirs), Some(pmu)) = (self.in_tree.named(name).next(), pmu) {
+            return Some(format!("perf has {name} on {}, not on {pmu}", theirs.pmu()));
+        }
+        let in_tree = self.events_in_tree.iter().filter(|it| is_meant(it.pmu()));
+        let near = nearest(name, in_tree.map(|it| &*it.name).chain(listed()));
+        Some(format!("perf lacks the event {name}{}", did_you_mean(near)))
+    }
+
+    fn unknown_pmu(&self, pmu: &str, encoding: &Encoding) -> Option<String> {
+        if kernel::is_foreign(pmu) {
+            return Some(format!("{pmu} is another vendor's PMU"));
+        }
+        let mut known: Vec<&str> = kernel::pmus(self.zen).iter().map(|it| it.name).collect();
+        known.extend(
+            self.events_in_tree.iter().map(|it| &*it.name).filter(|_| encoding.name.is_none()),
+        );
+        // Drivers of devices add PMUs of their own, which a declaration vouches for.
+        match nearest(pmu, known) {
+            None if self.pmus.iter().any(|it| pmu.starts_with(&*it.name)) => None,
+            None => Some(format!(
+                "Linux has no PMU {pmu} on AMD CPUs; if a device adds it, declare its #[terms]"
+            )),
+            near => Some(format!("Linux has no PMU {pmu} on AMD CPUs{}", did_you_mean(near))),
+        }
+    }
+}
+
+fn did_you_mean(name: Option<&str>) -> String {
+    name.map(|name| format!("; did you mean {name}?")).unwrap_or_default()
+}

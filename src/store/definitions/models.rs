@@ -1,0 +1,86 @@
+//! Compiles files that may be for several CPU models, as perf's tree is.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use metrics_dsl::{Catalogue, Code, Compiled, Diagnostic, Severity};
+
+use super::files::{Folder, Found, zen_of};
+use super::generators::Output;
+use super::tree::{self, Tree};
+use super::{Messages, compile_together, tally};
+use crate::{Error, Result};
+
+const EVERY_OUTPUT: [Output; 2] = [Output::Metrics, Output::GroupDescriptions];
+
+/// The definitions that may be for Zen. Also gives the folders of other vendors' models, which
+/// are left out.
+pub(crate) fn compile_for_zen(
+    paths: &[PathBuf],
+    tree: Option<&Tree>,
+    messages: &mut Messages,
+) -> Result<(Catalogue, Vec<PathBuf>)> {
+    let Found { texts, folders } = tree::find(paths, tree, &EVERY_OUTPUT)?;
+    let (others, folders): (Vec<_>, Vec<_>) =
+        folders.into_iter().partition(Folder::is_for_another_vendor);
+    let compiled = compile_together(tree::compiler(tree), &texts, &folders)?;
+    Ok((messages.take(compiled)?, others.into_iter().map(|it| it.path).collect()))
+}
+
+/// What the files mean, with a name that perf's JSON defines twice read as perf reads it.
+///
+/// The catalogue with no name holds the `.metrics` files and the `amdzenN` folders, or the only
+/// folder. Any other folder is a model of its own.
+pub(crate) fn compile_models(
+    paths: &[PathBuf],
+    tree: Option<&Tree>,
+    messages: &mut Messages,
+) -> Result<BTreeMap<Option<String>, Catalogue>> {
+    let Found { texts, folders } = tree::find(paths, tree, &EVERY_OUTPUT)?;
+    let is_alone = folders.len() == 1;
+    let (shared, own): (Vec<_>, Vec<_>) =
+        folders.into_iter().partition(|it| is_alone || zen_of(&it.path).is_some());
+    let roots: Vec<PathBuf> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+
+    let mut compile = |texts: &[PathBuf], folders: &[Folder]| {
+        let tree = tree.filter(|_| !folders.iter().any(Folder::is_for_another_vendor));
+        let mut compiled =
+            compile_together(tree::compiler(tree).skip_broken_json(), texts, folders)?;
+        // Only of an entry that is left out is anything said, and its meaning is then unknown.
+        let is_unread = |it: &&Diagnostic| {
+            it.code() != Code::DuplicateName
+                && it.location().is_some_and(|it| it.file.contains(".json"))
+        };
+        let unread = compiled.diagnostics.iter().filter(is_unread).count();
+        compiled.diagnostics.retain(|it| {
+            it.severity() == Severity::Error || it.code() == Code::DuplicateName || is_unread(&it)
+        });
+        let catalogue = messages.take(compiled)?;
+        if unread > 0 {
+            return Err(Error::new("some of the JSON cannot be read as metrics"));
+        }
+        Ok(catalogue)
+    };
+    let mut models = BTreeMap::from([(None, compile(&texts, &shared)?)]);
+    for folder in own.chunks(1) {
+        models.insert(Some(model_name(&folder[0].path, &roots)), compile(&[], folder)?);
+    }
+    Ok(models)
+}
+
+/// Such as `x86/skylakex`.
+fn model_name(folder: &Path, roots: &[PathBuf]) -> String {
+    let arch = folder.ancestors().find(|it| it.ends_with("arch"));
+    let mut starts = arch.into_iter().chain(roots.iter().map(PathBuf::as_path));
+    let name = starts.find_map(|start| folder.strip_prefix(start).ok()).unwrap_or(folder);
+    if name.as_os_str().is_empty() { ".".to_owned() } else { name.display().to_string() }
+}
+
+impl Messages {
+    /// Keeps the diagnostics, and fails if there is an error among them.
+    pub(super) fn take(&mut self, compiled: Compiled) -> Result<Catalogue> {
+        self.diagnostics.extend(compiled.diagnostics);
+        let failure = || Error::new(format!("the definitions have {}", tally(&self.diagnostics)));
+        compiled.catalogue.ok_or_else(failure)
+    }
+}
