@@ -35,12 +35,14 @@ impl Comparison {
         for (instance, machine) in machines.iter().enumerate() {
             self.test.scrape(job, &instance.to_string(), &machine.pages(7, |_| &traffic));
             let labels = format!("job=\"{job}\",instance=\"{instance}\"");
-            for division in [Division::Socket, Division::Devices(machine.devices.clone())] {
+            let devices = Division::Devices(machine.devices.clone());
+            for division in [Division::Socket, Division::Iommu, devices] {
                 let place = |scope: &Scope| match scope {
                     Scope::Socket(it) => Some(("socket", format!("{labels},socket=\"{it}\""))),
                     Scope::UnknownSocket => {
                         Some(("socket", format!("{labels},socket=\"unknown\"")))
                     }
+                    Scope::Pmu(it) => Some(("iommu", format!("{labels},iommu=\"{it}\""))),
                     Scope::Device(it) => Some(("device", format!("{labels},device=\"{it}\""))),
                     _ => (division == Division::Socket).then(|| ("host", labels.clone())),
                 };
@@ -79,7 +81,8 @@ impl Comparison {
     fn run(mut self, least_values: usize) {
         assert!(self.values >= least_values, "only {} values", self.values);
         for name in &self.names {
-            let place = if name.starts_with("device:") { "device" } else { "socket" };
+            let place = ["device", "iommu"].into_iter().find(|level| name.starts_with(level));
+            let place = place.unwrap_or("socket");
             let (on, expected) =
                 (format!("on (job, instance, {place})"), format!("expected:{name}"));
             let close = format!("abs({name} - {on} {expected}) <= {on} 1e-9 * abs({expected})");

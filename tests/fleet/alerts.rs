@@ -8,13 +8,20 @@ use metrics_dsl::{Formula, MetricDef};
 use serde_json::json;
 
 use crate::exporter::HOSTILE;
-use crate::machine::{MISS, Machine, catalogue_of, metric, on_cpu, sample, steady};
+use crate::machine::{
+    DEVICE, MISS, Machine, Traffic, catalogue_of, metric, on_cpu, sample, steady,
+};
 use crate::promtool::{RuleTest, rules_of};
 use crate::rules::generate;
 
 const TLB_HIT: &str = "amd_iommu/mem_iommu_tlb_pte_hit/";
 const TLB_MISS: &str = "amd_iommu/mem_iommu_tlb_pte_mis/";
 const METRICS: &str = "lpm_iommu_iotlb_miss_rate,lpm_iommu_aborts_per_sec";
+const MISS_RATE: &str = "lpm_iommu_iotlb_miss_rate";
+
+fn lookups(hits: u64, misses: u64) -> impl Traffic {
+    steady(&[(TLB_HIT, hits), (TLB_MISS, misses), ("amd_iommu/mem_trans_total/", hits + misses)])
+}
 
 fn firing(alert: &str) -> String {
     format!("sum by (instance, socket, metric) (ALERTS{{alertname='{alert}',alertstate='firing'}})")
@@ -25,7 +32,6 @@ fn firing(alert: &str) -> String {
 fn a_threshold_fires_only_when_it_holds_under_real_traffic() {
     let mut test = RuleTest::default();
     let machine = Machine::plain(METRICS);
-    let lookups = |hits, misses| steady(&[(TLB_HIT, hits), (TLB_MISS, misses)]);
     // The quiet socket is so busy that the host as a whole stays below the threshold.
     let one_socket = |source: &Source, event: &str| match &*source.pmu {
         "amd_iommu_0" => lookups(7000, 3000)(source, event),
@@ -54,9 +60,47 @@ fn a_threshold_fires_only_when_it_holds_under_real_traffic() {
         ];
         test.expect(minute, &firing("MetricEvalThreshold"), &expected);
     }
-    test.expect(10, "count(ALERTS{instance='brief',alertstate='pending'})", &[("", 2.0)]);
+    // Two sockets, and the IOMMU of each.
+    test.expect(10, "count(ALERTS{instance='brief',alertstate='pending'})", &[("", 4.0)]);
     test.expect(20, &firing("MetricEvalNotCounting"), &[]);
     test.run(&generate(&format!("-M {METRICS}")).stdout, 1);
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn a_bad_iommu_and_its_device_are_named_beside_a_busier_healthy_one() {
+    let machine = Machine::new(definitions::builtin(), 2, 0, &[Some(0), Some(0)]);
+    let machine = machine.selecting("iommu").with_device();
+    // The socket as a whole misses 3.15 of 21 million, which is 15 %.
+    let traffic = |source: &Source, event: &str| match (&*source.pmu, source.device) {
+        ("amd_iommu_0", None) => lookups(3_000_000, 3_000_000)(source, event),
+        ("amd_iommu_0", Some(_)) => lookups(2_000_000, 3_000_000)(source, event),
+        _ => lookups(14_850_000, 150_000)(source, event),
+    };
+    let of_miss_rate = "ALERTS{metric='lpm_iommu_iotlb_miss_rate',alertstate='firing'}";
+    let iommu = "alertname='MetricEvalIommuThreshold',iommu='amd_iommu_0'";
+    let device = format!(
+        "alertname='MetricEvalDeviceThreshold',iommu='amd_iommu_0',device='{DEVICE}',\
+         driver='ice',names='eth0'"
+    );
+    let metric = definitions::builtin().metrics.iter().find(|it| it.name == MISS_RATE).unwrap();
+    let alert = json!({
+        "exp_labels": {
+            "job": "f", "instance": "a", "socket": "0", "zen": "2", "iommu": "amd_iommu_0",
+            "device": DEVICE, "driver": "ice", "names": "eth0",
+            "severity": "warning", "metric": MISS_RATE,
+        },
+        "exp_annotations": {
+            "summary": format!("{MISS_RATE} is 60% on a, amd_iommu_0, {DEVICE} (eth0)"),
+            "description": format!("{}\n\n{}", metric.description, metric.help),
+        },
+    });
+    let mut test = RuleTest::default();
+    test.scrape("f", "a", &machine.pages(16, |_| traffic));
+    let query = format!("sum by (alertname, iommu, device, driver, names) ({of_miss_rate})");
+    test.expect(15, &query, &[(iommu, 1.0), (&device, 1.0)]);
+    test.expect_alerts(15, "MetricEvalDeviceThreshold", json!([alert]));
+    test.run(&generate("-M iommu").stdout, 1);
 }
 
 #[test]

@@ -32,7 +32,7 @@ fn flags_reach_the_rules() {
     let rules =
         generate("-M IOMMU,lpm_iommu_iotlb_miss_rate --window 90s --hold 2h --min-rate 50").stdout;
     assert_eq!(rules.matches("record: fleet:lpm_iommu_iotlb_miss_rate_ratio:rate90s\n").count(), 1);
-    assert!(rules.contains("[90s]") && rules.contains("for: 2h\n") && rules.contains(">= 50\n"));
+    assert!(rules.contains("[90s]") && rules.contains("for: 2h\n") && rules.contains(") < 50\n"));
     assert!(!rules.contains("5m") && !rules.contains("dtlb"));
     // Overlapping names change nothing.
     assert_eq!(rules, generate("-M iommu --window 90s --hold 2h --min-rate 50").stdout);
@@ -53,11 +53,11 @@ fn a_loaded_metric_gets_rules_or_is_named() {
     let path = folder.path().join("my.json");
     let json = r##"[
         {"MetricName": "ipc", "MetricExpr": "instructions / cycles", "BriefDescription": "IPC"},
-        {"MetricName": "each", "MetricExpr": "cycles / #num_cpus", "BriefDescription": "Each"}
+        {"MetricName": "each", "MetricExpr": "cycles / source_count(cycles)", "BriefDescription": "Each"}
     ]"##;
     std::fs::write(&path, json).unwrap();
     let outcome = generate(&format!("-M ipc,each --metrics-file {}", path.display()));
-    let omission = "no rules for each: it reads `#num_cpus`, which only the host knows";
+    let omission = "no rules for each: it reads `source_count(cycles)`, which only the host knows";
     outcome.assert_said(&[omission]);
     assert!(outcome.stdout.contains(&format!("\n# \"{omission}\"\n")));
     assert!(outcome.stdout.contains("record: fleet:ipc:rate5m\n"));

@@ -1,4 +1,4 @@
-//! Prometheus rules: each metric for sockets, hosts and fleets, from the exporter's counters.
+//! Prometheus rules: each metric from devices up to fleets, from the exporter's counters.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -7,9 +7,11 @@ use std::time::Duration;
 use metrics_dsl::{Catalogue, MetricDef};
 
 mod metric;
+mod operands;
 mod rates;
 pub mod series;
 mod template;
+mod threshold;
 mod yaml;
 
 use metric::Metric;
@@ -51,11 +53,13 @@ pub struct Options {
     pub hold: Span,
     /// A ratio raises no alert while it divides by fewer events a second than this.
     pub min_rate: f64,
+    /// Whether to record nothing for single IOMMUs and devices. Their alerts stay.
+    pub lean: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { window: Span(300), hold: Span(600), min_rate: 1000.0 }
+        Self { window: Span(300), hold: Span(600), min_rate: 1000.0, lean: false }
     }
 }
 
@@ -83,23 +87,24 @@ impl Rules {
         metrics: impl IntoIterator<Item = &'a MetricDef>,
         options: &Options,
     ) -> Self {
-        let mut rules = rates::rules(options.window);
+        let mut rules = rates::rules(options);
         let mut alerts = vec![rates::not_counting(options)];
         let mut omissions = Vec::new();
         let mut stems = HashMap::from([(rates::EVENTS_STEM.to_owned(), "the events' rates")]);
         for (first, others) in by_name(metrics) {
             let name = &*first.name;
-            let compiled = Metric::new(catalogue, first, &others, options.window).and_then(|it| {
-                match stems.get(it.gauge.stem()) {
-                    Some(owner) => Err(format!("its name in Prometheus is that of {owner}")),
-                    None => Ok((it.recording_rules()?, it)),
-                }
-            });
+            let compiled =
+                Metric::new(catalogue, first, &others, options).and_then(|it| {
+                    match stems.get(it.gauge.stem()) {
+                        Some(owner) => Err(format!("its name in Prometheus is that of {owner}")),
+                        None => Ok((it.recording_rules()?, it)),
+                    }
+                });
             match compiled {
                 Ok((recording_rules, metric)) => {
                     stems.insert(metric.gauge.stem().to_owned(), name);
                     rules.extend(recording_rules);
-                    match metric.alert(options) {
+                    match threshold::alerts(&metric) {
                         Ok(alert) => alerts.extend(alert),
                         Err(why) => omissions.push(format!("no alert for {name}: {why}")),
                     }
@@ -125,6 +130,10 @@ impl fmt::Display for Rules {
         writeln!(f, "groups:\n  - name: metric-eval\n    rules:")?;
         self.rules.iter().try_for_each(|rule| rule.fmt(f))
     }
+}
+
+fn is_of_iommu(event: &str) -> bool {
+    event.starts_with("amd_iommu")
 }
 
 /// The first definition of each name, with the later ones.

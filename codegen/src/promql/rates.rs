@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use super::operands::indented;
 use super::series::{
     DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS, HOST_INFO, IOMMU, SOCKET, UNAVAILABLE,
     UNKNOWN_SOCKET,
@@ -15,6 +16,7 @@ use super::{Options, Span};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Level {
     Device,
+    Iommu,
     Socket,
     Host,
     Fleet,
@@ -30,6 +32,7 @@ impl fmt::Display for Level {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Device => "device",
+            Self::Iommu => "iommu",
             Self::Socket => "socket",
             Self::Host => "host",
             Self::Fleet => "fleet",
@@ -38,32 +41,61 @@ impl fmt::Display for Level {
 }
 
 impl Level {
-    /// The name of the events' rates.
+    pub const ALL: [Self; 5] = [Self::Device, Self::Iommu, Self::Socket, Self::Host, Self::Fleet];
+
+    /// Lean rules record nothing below a socket. Their alerts read the exporter's counters.
+    pub fn is_recorded(self, options: &Options) -> bool {
+        !(options.lean && matches!(self, Self::Device | Self::Iommu))
+    }
+
+    /// The name of the events' rates. Those of IOMMUs are among the parts of their hosts.
     pub fn events(self, window: Span) -> String {
-        format!("{self}:{EVENTS_STEM}:rate{window}")
+        match self {
+            Self::Iommu => format!("part:{EVENTS_STEM}:rate{window}"),
+            _ => format!("{self}:{EVENTS_STEM}:rate{window}"),
+        }
+    }
+
+    /// The rates of the events that `matchers` select, as an operand.
+    pub fn rate(self, matchers: &str, options: &Options) -> String {
+        if self.is_recorded(options) {
+            return format!("{}{{{matchers}}}", self.events(options.window));
+        }
+        let series = if self == Self::Device { DEVICE_EVENTS } else { HOST_EVENTS };
+        format!("({})", indented(&counted_rate(series, matchers, options.window)))
     }
 }
 
 /// The stem that the events' rates take.
 pub(super) const EVENTS_STEM: &str = "metric_eval_events";
 
-pub(super) fn rules(window: Span) -> Vec<Rule> {
-    let parts = format!("part:{EVENTS_STEM}:rate{window}");
+pub(super) fn rules(options: &Options) -> Vec<Rule> {
+    let window = options.window;
+    let (mut rules, anywhere) = (Vec::new(), format!("{SOCKET}!=\"\""));
+    for (level, series) in [(Level::Iommu, HOST_EVENTS), (Level::Device, DEVICE_EVENTS)] {
+        if level.is_recorded(options) {
+            rules.push(Rule::record(&level.events(window), listed_rate(series, &anywhere, window)));
+        }
+    }
+    let parts = |matchers: &str| match Level::Iommu.is_recorded(options) {
+        true => format!("{}{{{matchers}}}", Level::Iommu.events(window)),
+        false => format!("({})", indented(&listed_rate(HOST_EVENTS, matchers, window))),
+    };
+    let on_unknown = |test: &str| parts(&format!("{SOCKET}{test}\"{UNKNOWN_SOCKET}\""));
+    let (all, placed, unplaced) = (parts(&anywhere), on_unknown("!="), on_unknown("="));
+    let beside_unplaced =
+        indented(&format!("{placed}\nand ignoring ({SOCKET}, {IOMMU}) {unplaced}"));
     let hosts = Level::Host.events(window);
     let coverage = HOST_EVENTS.coverage;
-    vec![
-        Rule::record(&parts, rate(HOST_EVENTS, window)),
-        Rule::record(&Level::Device.events(window), rate(DEVICE_EVENTS, window)),
+    rules.extend([
         // What has no known socket may be on any, so no named socket has a whole sum of it.
         Rule::record(
             &Level::Socket.events(window),
             format!(
-                "sum without ({IOMMU}) (\n  {parts}{{{SOCKET}!=\"{UNKNOWN_SOCKET}\"}}\n  \
-                 and ignoring ({SOCKET}, {IOMMU}) {parts}{{{SOCKET}=\"{UNKNOWN_SOCKET}\"}}\n) * NaN\n\
-                 or sum without ({IOMMU}) ({parts})"
+                "sum without ({IOMMU}) ({beside_unplaced}) * NaN\nor sum without ({IOMMU}) ({all})"
             ),
         ),
-        Rule::record(&hosts, format!("sum without ({SOCKET}, {IOMMU}) ({parts})")),
+        Rule::record(&hosts, format!("sum without ({SOCKET}, {IOMMU}) ({all})")),
         Rule::record(
             &format!("host:{coverage}:avg{window}"),
             format!(
@@ -81,19 +113,38 @@ pub(super) fn rules(window: Span) -> Vec<Rule> {
                  or last_over_time({KNOWN}[1h]) and {SAME_HOST} up\n)"
             ),
         ),
-    ]
+    ]);
+    rules
 }
 
-/// The rate over the time that was counted, so that an interval without a count is not taken for
-/// an idle one. A part that its exporter no longer lists is dropped at once: it may be back under
-/// other labels, and would be summed twice.
-fn rate(series: EventSeries, window: Span) -> String {
-    let EventSeries { count, seconds, coverage } = series;
-    let listed = format!("delta({coverage}[{window}])");
+/// Each count over the time in which it was counted, so that a gap is not taken for a lull, and a
+/// sum is one of each instance's own rate. A lean exporter has one time for all events of a place.
+fn counted_rate(series: EventSeries, matchers: &str, window: Span) -> String {
+    let EventSeries { count, seconds, .. } = series;
+    let rate = |name: &str, matchers: &str| format!("rate({name}{{{matchers}}}[{window}])");
+    let (counts, shared) = (rate(count, matchers), rate(seconds, &format!("{EVENT}=\"\"")));
     format!(
-        "(\n  rate({count}[{window}]) / (rate({seconds}[{window}]) > 0)\n  or {listed} * NaN\n)\n\
-         unless (\n  ({listed} unless {coverage})\n  and {SAME_HOST} {}\n)",
-        HOST_EVENTS.coverage
+        "{counts} / ({} > 0)\nor {counts} / ignoring ({EVENT}) group_left () {shared}",
+        rate(seconds, matchers)
+    )
+}
+
+/// The rates, and NaN for an event that is listed without a count. A part that its exporter no
+/// longer lists is dropped at once: it may be back under other labels, and would be summed twice.
+fn listed_rate(series: EventSeries, matchers: &str, window: Span) -> String {
+    let coverage = series.coverage;
+    let listed = |event: &str| format!("delta({coverage}{{{EVENT}{event}, {matchers}}}[{window}])");
+    let gone = |event: &str| {
+        let answers = HOST_EVENTS.coverage;
+        indented(&format!("({} unless {coverage})\nand {SAME_HOST} {answers}", listed(event)))
+    };
+    let (each, shared) = ("!=\"\"", "=\"\"");
+    let rates = format!("{}\nor {} * NaN", counted_rate(series, matchers, window), listed(each));
+    format!(
+        "({})\nunless ({})\nunless ignoring ({EVENT}) ({})",
+        indented(&rates),
+        gone(each),
+        gone(shared)
     )
 }
 

@@ -1,6 +1,6 @@
 //! The names of the series that the exporter writes and the rules read.
 
-use metrics_dsl::MetricDef;
+use metrics_dsl::{Input, MetricDef};
 
 /// The label that holds the socket's number, or [`UNKNOWN_SOCKET`].
 pub const SOCKET: &str = "socket";
@@ -10,6 +10,12 @@ pub const UNKNOWN_SOCKET: &str = "unknown";
 pub const IOMMU: &str = "iommu";
 /// The label that holds a PCI address.
 pub const DEVICE: &str = "device";
+/// The label of [`DEVICE_INFO`] that holds the device's driver.
+pub const DRIVER: &str = "driver";
+/// The label of [`DEVICE_INFO`] that holds its interfaces and disks, separated by commas.
+pub const NAMES: &str = "names";
+/// The label of [`DEVICE_INFO`] that holds the type of its IOMMU domain.
+pub const DOMAIN: &str = "domain";
 /// The label that holds an event's name, as its formulas spell it.
 pub const EVENT: &str = "event";
 /// The label that holds a metric's name.
@@ -25,6 +31,21 @@ pub const DEVICE_INFO: &str = "metric_eval_iommu_device_info";
 pub const UNAVAILABLE: &str = "metric_eval_event_unavailable";
 /// The coverage of each metric's gauge.
 pub const COVERAGE: &str = "metric_eval_coverage_ratio";
+
+/// The value of each input that is fixed for a host, such as `#smt_on`, by [`constant_name`].
+pub const HOST_CONSTANT: &str = "metric_eval_host_constant";
+/// The label that holds a [`constant_name`].
+pub const NAME: &str = "name";
+
+/// The name of an input that is fixed for a host. `None` for one that is counted.
+pub fn constant_name(input: &Input) -> Option<String> {
+    match input {
+        Input::Literal(name) => Some(format!("#{name}")),
+        Input::HasEvent(name) => Some(format!("has_event({name})")),
+        Input::CpuidMatches(pattern) => Some(format!("strcmp_cpuid_str({pattern})")),
+        _ => None,
+    }
+}
 
 /// The three series that are kept for each event on each IOMMU, socket or device.
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,4 @@
-//! Translates a formula to PromQL, leaving blanks for its sums of events.
+//! Translates a formula to PromQL, leaving blanks for its sums of events and host constants.
 //!
 //! A missing value is an absent series. Every operator joins its operands, so absence passes
 //! through them all as it does in the evaluator.
@@ -6,6 +6,8 @@
 use std::collections::BTreeMap;
 
 use metrics_dsl::{BinaryOp, Formula, Growth, Input, Node, Number};
+
+use super::series::constant_name;
 
 /// PromQL cannot name a part that is used twice, so nested formulas grow exponentially.
 const MOST_BYTES: usize = 4096;
@@ -17,14 +19,22 @@ const BLANK: char = '$';
 pub(super) type Sum = BTreeMap<String, f64>;
 
 /// Why PromQL cannot express a formula.
-pub(super) type Obstacle = String;
+pub(super) type Unsupported = String;
+
+/// What goes into a blank.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Blank {
+    /// A sum of rates.
+    Sum(Sum),
+    /// A host constant, by its name.
+    Constant(String),
+}
 
 /// PromQL with blanks. Formulas that differ only in what they add up have the same `text`.
 #[derive(Debug)]
 pub(super) struct Template {
     pub text: String,
-    /// What goes into each blank: a sum of rates.
-    pub sums: Vec<Sum>,
+    pub blanks: Vec<Blank>,
     /// For each division by something counted, the events that it divides by.
     pub divisors: Vec<Sum>,
     /// Whether steady traffic gives another value over a longer time, as a plain count does.
@@ -43,18 +53,20 @@ enum Term {
 
 impl Template {
     /// The formula's value over `window` seconds, times `factor`.
-    pub fn new(formula: &Formula, factor: f64, window: f64) -> Result<Self, Obstacle> {
+    pub fn new(formula: &Formula, factor: f64, window: f64) -> Result<Self, Unsupported> {
         // Where the length of the span cancels out, the rates can stand for the counts.
         let depends_on_span = !formula.growth().is_some_and(Growth::is_free_of_span);
         let seconds = if depends_on_span { window } else { 1.0 };
         let mut template =
-            Self { text: String::new(), sums: Vec::new(), divisors: Vec::new(), depends_on_span };
+            Self { text: String::new(), blanks: Vec::new(), divisors: Vec::new(), depends_on_span };
         let mut terms: Vec<Term> = Vec::new();
         for node in formula.nodes() {
             let at = |index: u32| terms.get(index as usize).cloned().unwrap_or(Term::Undefined);
             let term = match *node {
                 Node::Number(value) => constant(value),
-                Node::Input(index) => input(formula.inputs().get(index as usize), seconds)?,
+                Node::Input(index) => {
+                    template.input(formula.inputs().get(index as usize), seconds)?
+                }
                 Node::Neg(operand) => template.binary(BinaryOp::Mul, at(operand), constant(-1.0)),
                 Node::Binary(BinaryOp::Rem, ..) => {
                     return Err("`%` needs whole counts, and Prometheus has only rates".into());
@@ -72,9 +84,11 @@ impl Template {
         let result = terms.pop().unwrap_or(Term::Undefined);
         template.text = match template.binary(BinaryOp::Mul, result, constant(factor)) {
             Term::Undefined => return Err("it never has a value".into()),
-            Term::Constant(_) => return Err("it reads no event".into()),
             term => template.operand(term),
         };
+        if !template.blanks.iter().any(|blank| matches!(blank, Blank::Sum(_))) {
+            return Err("it reads no event".into());
+        }
         Ok(template)
     }
 
@@ -94,11 +108,25 @@ impl Template {
             Term::Undefined => "NaN".to_owned(),
             Term::Constant(value) => number(value),
             Term::Vector(text) => text,
-            Term::Sum(sum) => {
-                self.sums.push(sum);
-                format!("{BLANK}{}{BLANK}", self.sums.len() - 1)
-            }
+            Term::Sum(sum) => self.blank(Blank::Sum(sum)),
         }
+    }
+
+    fn blank(&mut self, blank: Blank) -> String {
+        self.blanks.push(blank);
+        format!("{BLANK}{}{BLANK}", self.blanks.len() - 1)
+    }
+
+    fn input(&mut self, input: Option<&Input>, seconds: f64) -> Result<Term, Unsupported> {
+        let unknown = |what, name| format!("it reads `{what}({name})`, which only the host knows");
+        Ok(match input {
+            Some(Input::Event(name)) => Term::Sum([(name.to_string(), seconds)].into()),
+            Some(Input::IntervalSec) => Term::Constant(seconds),
+            Some(Input::SourceCount(name)) => return Err(unknown("source_count", name)),
+            Some(Input::AggrNr(name)) => return Err(unknown("aggr_nr", name)),
+            other => (other.and_then(constant_name))
+                .map_or(Term::Undefined, |name| Term::Vector(self.blank(Blank::Constant(name)))),
+        })
     }
 
     fn binary(&mut self, op: BinaryOp, left: Term, right: Term) -> Term {
@@ -127,12 +155,12 @@ impl Template {
                 weighted(sum, &|weight| weight * by)
             }
             (Div | DRatio, Term::Sum(sum), Constant(by)) => weighted(sum, &|weight| weight / by),
-            (_, left, right) => Term::Vector(self.spell(op, left, right)),
+            (_, left, right) => Term::Vector(self.operation(op, left, right)),
         }
     }
 
     /// At least one operand is a vector.
-    fn spell(&mut self, op: BinaryOp, left: Term, right: Term) -> String {
+    fn operation(&mut self, op: BinaryOp, left: Term, right: Term) -> String {
         let fixed = [&left, &right].map(|term| matches!(term, Term::Constant(_)));
         let (a, b) = (self.operand(left), self.operand(right));
         if matches!(op, BinaryOp::Div | BinaryOp::DRatio) && !fixed[1] {
@@ -161,9 +189,9 @@ impl Template {
 
     fn note_divisor(&mut self, text: &str) {
         let blanks = text.split(BLANK).skip(1).step_by(2);
-        let sums = blanks.filter_map(|blank| self.sums.get(blank.parse::<usize>().ok()?));
+        let sums = blanks.filter_map(|blank| self.blanks.get(blank.parse::<usize>().ok()?)?.sum());
         let events: Sum = sums.flat_map(Sum::keys).map(|event| (event.clone(), 1.0)).collect();
-        if !self.divisors.contains(&events) {
+        if !events.is_empty() && !self.divisors.contains(&events) {
             self.divisors.push(events);
         }
     }
@@ -189,6 +217,15 @@ impl Template {
     }
 }
 
+impl Blank {
+    pub fn sum(&self) -> Option<&Sum> {
+        match self {
+            Self::Sum(sum) => Some(sum),
+            Self::Constant(_) => None,
+        }
+    }
+}
+
 impl Term {
     fn bytes(&self) -> usize {
         match self {
@@ -201,20 +238,6 @@ impl Term {
 
 fn constant(value: f64) -> Term {
     if value.is_finite() { Term::Constant(value) } else { Term::Undefined }
-}
-
-fn input(input: Option<&Input>, seconds: f64) -> Result<Term, Obstacle> {
-    let what = match input {
-        None => return Ok(Term::Undefined),
-        Some(Input::Event(name)) => return Ok(Term::Sum([(name.to_string(), seconds)].into())),
-        Some(Input::IntervalSec) => return Ok(Term::Constant(seconds)),
-        Some(Input::Literal(name)) => format!("#{name}"),
-        Some(Input::HasEvent(name)) => format!("has_event({name})"),
-        Some(Input::SourceCount(name)) => format!("source_count({name})"),
-        Some(Input::AggrNr(name)) => format!("aggr_nr({name})"),
-        Some(Input::CpuidMatches(pattern)) => format!("strcmp_cpuid_str({pattern})"),
-    };
-    Err(format!("it reads `{what}`, which only the host knows"))
 }
 
 /// A literal that reads back as the same number.
