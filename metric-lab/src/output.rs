@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use metric_eval::text::Printable;
+pub use metric_eval::output::Table;
 use metric_eval::{Result, cli};
 use serde::Serialize;
 
@@ -31,46 +31,6 @@ impl Format {
                 writeln!(out)
             }
         })
-    }
-}
-
-/// Rows of cells in aligned columns.
-pub struct Table {
-    /// So many columns are text, and flush left. Numbers follow them.
-    labels: usize,
-    rows: Vec<Vec<String>>,
-}
-
-impl Table {
-    pub fn new<S: ToString>(labels: usize, header: impl IntoIterator<Item = S>) -> Self {
-        let mut table = Self { labels, rows: Vec::new() };
-        table.row(header);
-        table
-    }
-
-    pub fn row<S: ToString>(&mut self, cells: impl IntoIterator<Item = S>) {
-        let printable = |cell: S| Printable(&cell.to_string()).to_string();
-        self.rows.push(cells.into_iter().map(printable).collect());
-    }
-
-    /// Writes an empty line, then the table.
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut widths = Vec::new();
-        for row in &self.rows {
-            widths.resize(widths.len().max(row.len()), 0);
-            for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.chars().count().max(*width);
-            }
-        }
-        writeln!(out)?;
-        for row in &self.rows {
-            let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-                let gap = " ".repeat(width - cell.chars().count());
-                if column < self.labels { format!("{cell}{gap}") } else { format!("{gap}{cell}") }
-            });
-            writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
-        }
-        Ok(())
     }
 }
 

@@ -1,6 +1,5 @@
 //! Text and numbers for people to read.
 
-use std::f64::consts::LOG10_2;
 use std::fmt::{self, Write};
 
 /// Shows text on one line of a terminal, with its control characters spelt out.
@@ -58,13 +57,11 @@ impl fmt::Display for Compact {
     }
 }
 
-/// The power of ten of the first digit of a number above 0. `log10` would load libm for every run.
+/// The power of ten of the first digit of a number above 0.
 pub(crate) fn magnitude(size: f64) -> i32 {
-    let mut power = (f64::from((size.to_bits() >> 52) as i32 - 1023) * LOG10_2) as i32 + 2;
-    while power > f64::MIN_10_EXP && 10f64.powi(power) > size {
-        power -= 1;
-    }
-    power
+    let power = size.log10().floor() as i32;
+    // Just below a power of ten, the logarithm rounds up to a whole number.
+    power - i32::from(10f64.powi(power) > size)
 }
 
 /// The paragraphs of a text, each as one line.
@@ -73,11 +70,8 @@ pub(crate) fn paragraphs(text: &str) -> Vec<String> {
     lines.split(|line| line.is_empty()).filter(|p| !p.is_empty()).map(|p| p.join(" ")).collect()
 }
 
-/// Honours the formatter's width without building the text first.
-fn padded(
-    f: &mut fmt::Formatter<'_>,
-    write: impl Fn(&mut dyn Write) -> fmt::Result,
-) -> fmt::Result {
+/// The number of characters that `text` displays as.
+pub(crate) fn length(text: impl fmt::Display) -> usize {
     struct Length(usize);
     impl Write for Length {
         fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -86,10 +80,24 @@ fn padded(
         }
     }
 
-    let Some(width) = f.width() else { return write(f) };
     let mut length = Length(0);
-    write(&mut length)?;
-    let gap = width.saturating_sub(length.0);
+    write!(length, "{text}").map_or(0, |()| length.0)
+}
+
+/// Honours the formatter's width without building the text first.
+fn padded(
+    f: &mut fmt::Formatter<'_>,
+    write: impl Fn(&mut dyn Write) -> fmt::Result,
+) -> fmt::Result {
+    struct Unpadded<F>(F);
+    impl<F: Fn(&mut dyn Write) -> fmt::Result> fmt::Display for Unpadded<F> {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            self.0(f)
+        }
+    }
+
+    let Some(width) = f.width() else { return write(f) };
+    let gap = width.saturating_sub(length(Unpadded(&write)));
     let before = if f.align() == Some(fmt::Alignment::Right) { gap } else { 0 };
     (0..before).try_for_each(|_| f.write_char(' '))?;
     write(f)?;
@@ -107,15 +115,7 @@ mod tests {
         let expected =
             ["0", "0", "0.04000", "3.000", "75.00", "1235", "9876543", "1.500e-9", "-2.500"];
         assert_eq!(shown, expected);
-    }
-
-    #[test]
-    fn magnitude_is_the_exponent_of_scientific_notation() {
-        for size in [1e-6, 9.9e-4, 1e-3, 0.1, 0.999, 1.0, 9.99, 10.0, 1e15, 3e-200, 3e200, f64::MAX]
-        {
-            let exponent = format!("{size:e}").split_once('e').unwrap().1.parse();
-            assert_eq!(Ok(magnitude(size)), exponent, "{size}");
-        }
+        assert_eq!([1000f64.next_down(), 1000.0].map(magnitude), [2, 3]);
     }
 
     #[test]

@@ -5,5 +5,6 @@ pub mod output;
 pub mod report;
 #[cfg(feature = "serve")]
 pub mod serve;
+pub mod table;
 #[cfg(feature = "top")]
 pub mod top;

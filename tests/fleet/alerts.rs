@@ -16,7 +16,8 @@ use crate::rules::generate;
 
 const TLB_HIT: &str = "amd_iommu/mem_iommu_tlb_pte_hit/";
 const TLB_MISS: &str = "amd_iommu/mem_iommu_tlb_pte_mis/";
-const METRICS: &str = "lpm_iommu_iotlb_miss_rate,lpm_iommu_aborts_per_sec";
+const METRICS: &str =
+    "lpm_iommu_translations_per_sec,lpm_iommu_iotlb_miss_rate,lpm_iommu_aborts_per_sec";
 const MISS_RATE: &str = "lpm_iommu_iotlb_miss_rate";
 
 fn lookups(hits: u64, misses: u64) -> impl Traffic {
@@ -34,14 +35,14 @@ fn a_threshold_fires_only_when_it_holds_under_real_traffic() {
     let machine = Machine::plain(METRICS);
     // The quiet socket is so busy that the host as a whole stays below the threshold.
     let one_socket = |source: &Source, event: &str| match &*source.pmu {
-        "amd_iommu_0" => lookups(7000, 3000)(source, event),
-        _ => lookups(1_000_000, 0)(source, event),
+        "amd_iommu_0" => lookups(700_000, 300_000)(source, event),
+        _ => lookups(100_000_000, 0)(source, event),
     };
     test.scrape("f", "high", &machine.pages(21, |_| one_socket));
-    test.scrape("f", "low", &machine.pages(21, |_| lookups(7600, 2400)));
+    test.scrape("f", "low", &machine.pages(21, |_| lookups(760_000, 240_000)));
     test.scrape("f", "tiny", &machine.pages(21, |_| lookups(0, 990)));
     test.scrape("f", "idle", &machine.pages(21, |_| lookups(0, 0)));
-    let brief = |minute| lookups(10_000, if (7..10).contains(&minute) { 90_000 } else { 0 });
+    let brief = |minute| lookups(1_000_000, if (7..10).contains(&minute) { 9_000_000 } else { 0 });
     test.scrape("f", "brief", &machine.pages(21, brief));
     // A rate is its own guard: one abort a second is one too many.
     let aborts = |source: &Source, event: &str| {
@@ -49,7 +50,7 @@ fn a_threshold_fires_only_when_it_holds_under_real_traffic() {
     };
     test.scrape("f", "aborts", &machine.pages(21, |_| aborts));
     let unplaced = Machine::new(definitions::builtin(), 2, 0, &[Some(0), None]).selecting(METRICS);
-    test.scrape("f", "unplaced", &unplaced.pages(21, |_| lookups(7000, 3000)));
+    test.scrape("f", "unplaced", &unplaced.pages(21, |_| lookups(700_000, 300_000)));
 
     test.expect(9, &firing("MetricEvalThreshold"), &[]);
     for minute in 12..=20 {

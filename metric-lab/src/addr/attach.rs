@@ -29,7 +29,7 @@ pub fn attach(
             Ok(capture) => return Ok((capture, method)),
             Err(error) => error,
         };
-        // A lack of permission is the better explanation, and the lesser privilege the better cure.
+        // Report a permission error first, and of those the one that needs least privilege.
         if refusal.is_none() || error.kind() == io::ErrorKind::PermissionDenied {
             let access = if method.includes_kernel { Access::Kernel } else { Access::UserSpace };
             refusal = Some(Capture::explain(&error, access));
@@ -41,7 +41,7 @@ pub fn attach(
     }))
 }
 
-/// The inner error is the kernel's refusal of this method.
+/// The inner error is the kernel's open error for this method.
 fn attach_all(
     method: &Method,
     process: Option<&Watched>,
@@ -62,7 +62,7 @@ fn attach_all(
         capture.enable()?;
 
         // A thread that began meanwhile may or may not have inherited the events, and attaching it
-        // could count it twice. The pause lets one that is half made appear.
+        // could count it twice. The pause lets a thread that is being created appear.
         std::thread::sleep(Duration::from_millis(1));
         let is_new = |thread: &u32| threads.binary_search(thread).is_err();
         let new = process.threads().into_iter().filter(is_new).count();
@@ -127,8 +127,8 @@ pub fn current_space(pid: u32, process: &Watched) -> Result<Space> {
                 break;
             }
         };
-        let unclear = |line| Error::new(format!("line {line} of {path} is not understood"));
-        maps::parse(&text).map_err(unclear)?.iter().for_each(|mapping| space.map(mapping));
+        let malformed = |line| Error::new(format!("line {line} of {path} is malformed"));
+        maps::parse(&text).map_err(malformed)?.iter().for_each(|mapping| space.map(mapping));
         if !text.is_empty() {
             break;
         }

@@ -2,7 +2,7 @@
 
 use crate::probe::record::Mapping;
 
-/// Reads the file. The error is the number of a line that is not understood.
+/// Reads the file. The error is the number of a line that is malformed.
 pub fn parse(text: &[u8]) -> Result<Vec<Mapping>, usize> {
     let text = String::from_utf8_lossy(text);
     (1..)

@@ -16,7 +16,7 @@ use report::Addresses;
 use source::{Method, Source};
 
 use crate::output::Format;
-use crate::probe::{self, Capture, Until};
+use crate::probe::{self, Capture, EndCondition};
 
 /// Sample the data addresses that a process touches, by mapping and by page
 ///
@@ -36,7 +36,7 @@ pub struct Options {
     #[arg(short, long, ignore_case = true)]
     event: Option<Source>,
 
-    /// Sample one event in so many [default: 1 fault, 100000 IBS operations, 10007 Intel loads]
+    /// Sample one event in every PERIOD [default: 1 fault, 100000 IBS operations, 10007 Intel loads]
     #[arg(short = 'c', long, value_parser = clap::value_parser!(u64).range(1..1 << 63))]
     period: Option<u64>,
 
@@ -62,11 +62,11 @@ impl Options {
             profile.begin(attach::current_space(pid, process)?);
         }
 
-        let until = Until::start(&self.probe, process, format)?;
+        let end = EndCondition::start(&self.probe, process, format)?;
         if let (Some(pid), None) = (self.pid, self.probe.timeout) {
             cli::tell("note", format_args!("sampling process {pid} until it ends, or Ctrl-C"));
         }
-        let captured = capture.run(until, |record| profile.add(record))?;
+        let captured = capture.run(end, |record| profile.add(record))?;
         format.print(&Addresses::new(
             &profile,
             &method,

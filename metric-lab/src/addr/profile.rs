@@ -11,7 +11,7 @@ const KERNEL: u64 = 1 << 63;
 #[derive(Default)]
 pub struct Profile {
     running: HashMap<u32, Space>,
-    /// Those that an exec or a reused pid has replaced.
+    /// The address spaces that an exec or a reused pid has replaced.
     replaced: Vec<Space>,
     /// Samples that are not of a user-space address.
     pub ignored: u64,

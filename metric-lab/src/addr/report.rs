@@ -174,18 +174,18 @@ impl Report for Addresses {
             ]);
             heat.row([number.to_string(), Size(row.heat_cell_bytes).to_string(), row.heat_map()]);
         }
-        mappings.write(out)?;
+        write!(out, "\n{mappings}")?;
         if let more @ 1.. = self.mappings.len() - shown.len() {
             writeln!(out, "and {more} more, which --top shows")?;
         }
-        heat.write(out)?;
+        write!(out, "\n{heat}")?;
         writeln!(out, "A blank cell has no samples; .:-=+*#%@ rise to the most in that mapping.")?;
 
         let mut pages = Table::new(3, ["page", "pid", "mapping", "samples"]);
         for PageRow { pid, address, samples, mapping } in &self.hottest_pages {
             pages.row([&format!("{address:#x}"), &pid.to_string(), mapping, &samples.to_string()]);
         }
-        pages.write(out)
+        write!(out, "\n{pages}")
     }
 }
 
@@ -210,7 +210,7 @@ impl Addresses {
         if !self.includes_kernel {
             writeln!(
                 out,
-                "Accesses by the kernel, as in read(2), were not permitted to be sampled."
+                "Accesses by the kernel, as in read(2), were not sampled: permission denied."
             )?;
         }
         Ok(())

@@ -11,8 +11,8 @@ use serde::Serialize;
 
 use crate::probe::record::Payload;
 
-/// IBS counts in sixteens, and no fewer than this.
-const IBS_LEAST_PERIOD: u64 = 144;
+/// An IBS period is a multiple of 16, and at least this.
+const IBS_MIN_PERIOD: u64 = 144;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -89,7 +89,7 @@ impl Source {
             let filtered = event("ibs_op/cnt_ctl=1,swfilt=1/").map(everywhere);
             (ibs_period(period)?, Some(everywhere(by_operations)), filtered)
         } else {
-            // A prime, so as not to fall in step with a loop.
+            // A prime, to avoid aliasing with a loop.
             (period.unwrap_or(10_007), precise_loads(&mut event, sysfs), None)
         };
         let Some(samplers) = samplers else { return Ok(Vec::new()) };
@@ -100,8 +100,8 @@ impl Source {
 
 fn ibs_period(period: Option<u64>) -> Result<u64> {
     match period.unwrap_or(100_000) {
-        period @ IBS_LEAST_PERIOD.. => Ok(period / 16 * 16),
-        _ => Err(Error::usage(format!("IBS takes a period of at least {IBS_LEAST_PERIOD}"))
+        period @ IBS_MIN_PERIOD.. => Ok(period / 16 * 16),
+        _ => Err(Error::usage(format!("IBS takes a period of at least {IBS_MIN_PERIOD}"))
             .with_help("raise --period, or use `-e faults` to see every first touch")),
     }
 }

@@ -11,7 +11,7 @@ use crate::probe::record::Mapping;
 /// Samples are counted in pages of this size, whatever backs them.
 pub const PAGE: u64 = 4096;
 
-/// So many neighbouring pages share an allocation.
+/// This many adjacent pages share an allocation.
 const CHUNK: usize = 16;
 
 /// A fault that grows the stack comes before the record of its growth, and at most this far below.
@@ -165,7 +165,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mapping_that_grows_stays_one_and_a_guard_parts_two() {
+    fn a_mapping_that_grows_stays_one_and_a_guard_separates_two() {
         let mut space = Space::default();
         space.map(&Mapping::new(0x1000..0x9000, false, ""));
         for range in [0x1000..0x2000, 0x1000..0x4000, 0x5000..0x6000, 0x8000..0x9000] {

@@ -14,7 +14,7 @@ use metric_eval::sys::ring::Ring;
 use metric_eval::{Context, Error, Result, cli};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::Until;
+use super::EndCondition;
 use super::reader::Reader;
 use super::record::{Payload, Record};
 use crate::output::counted;
@@ -24,7 +24,7 @@ use crate::size::Size;
 const BUFFER: (u64, u64) = (64 << 10, 8 << 20);
 /// On a large host the default buffers shrink, to take no more than this together.
 const ALL_BUFFERS: u64 = 256 << 20;
-/// The reader is woken when a buffer has gained so much, and after [`ROUND`] in any case.
+/// The reader is woken when a buffer has gained this many bytes, and after [`ROUND`] in any case.
 const WATERMARK: u64 = 64 << 10;
 const ROUND: Duration = Duration::from_millis(100);
 
@@ -64,7 +64,7 @@ pub struct Capture {
     payload: Payload,
     rings: BTreeMap<u32, Ring>,
     events: Vec<Opened>,
-    /// Whether reading an event tells its losses, as it does from Linux 6.0.
+    /// Whether reading an event reports its lost samples, as it does from Linux 6.0.
     reads_losses: bool,
     enabled_at: Instant,
 }
@@ -88,7 +88,7 @@ fn prepare(mut attr: perf_event_attr, reads_losses: bool) -> perf_event_attr {
     attr
 }
 
-/// A buffer for each CPU. It belongs to an idle event of our own, and so outlives any target.
+/// A buffer for each CPU. It belongs to a dummy event, and so outlives any target.
 fn rings(cpus: &CpuList, bytes: u64) -> io::Result<io::Result<BTreeMap<u32, Ring>>> {
     let mut attr = prepare(dummy(), false);
     attr.set_disabled(1);
@@ -173,33 +173,33 @@ impl Capture {
     }
 
     /// Hands each record to `take`, in time order, until the run is over.
-    pub fn run(&mut self, mut until: Until, mut take: impl FnMut(Record)) -> Result<Captured> {
+    pub fn run(&mut self, mut end: EndCondition, mut take: impl FnMut(Record)) -> Result<Captured> {
         let mut reader = Reader::default();
-        while !until.is_over() {
+        while !end.is_over() {
             if reader.is_idle() {
-                self.wait(&until);
+                self.wait(&end);
                 reader.fetch(&mut self.rings);
             }
-            reader.digest(&mut self.rings, self.payload, &mut take)?;
+            reader.decode_round(&mut self.rings, self.payload, &mut take)?;
         }
         let elapsed = self.enabled_at.elapsed();
         let disable = |it: &Opened| perf::disable(it.event.as_fd());
         self.events.iter().rev().try_for_each(disable).context(|| "cannot stop sampling")?;
-        // One round to read the rest, and one to let it out.
+        // One round to read the rest, and one to release it from the merge.
         (0..2).for_each(|_| reader.fetch(&mut self.rings));
         while !reader.is_idle() {
-            reader.digest(&mut self.rings, self.payload, &mut take)?;
+            reader.decode_round(&mut self.rings, self.payload, &mut take)?;
         }
         let losses = self.account(&reader, elapsed)?;
-        Ok(Captured { seconds: elapsed.as_secs_f64(), losses, status: until.finish() })
+        Ok(Captured { seconds: elapsed.as_secs_f64(), losses, status: end.finish() })
     }
 
     /// Sleeps until a buffer passes its watermark, the run may be over, or a round is due anyway.
-    fn wait(&self, until: &Until) {
-        let watched = self.rings.values().map(AsFd::as_fd).chain(until.alarms());
+    fn wait(&self, end: &EndCondition) {
+        let watched = self.rings.values().map(AsFd::as_fd).chain(end.wake_fds());
         let mut watched: Vec<_> =
             watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-        let timeout = Timespec::try_from(until.time_left().min(ROUND)).ok();
+        let timeout = Timespec::try_from(end.time_left().min(ROUND)).ok();
         let _ = poll(&mut watched, timeout.as_ref());
     }
 
@@ -236,7 +236,7 @@ impl Capture {
         }
         if losses.sideband > 0 {
             warn(format!(
-                "{} of them told of tasks or mappings: names may be wrong",
+                "{} of them were task or mapping records: names may be wrong",
                 losses.sideband
             ));
         }
@@ -245,7 +245,7 @@ impl Capture {
         }
         if !unseen.is_empty() {
             let cpus: CpuList = unseen.into_iter().collect();
-            warn(format!("CPU {cpus} was offline for part of the run, and unwatched after it"));
+            warn(format!("CPU {cpus} was offline for part of the run, and not sampled after that"));
         }
         Ok(losses)
     }

@@ -18,7 +18,7 @@ impl Merge {
         self.waiting.push(record);
     }
 
-    /// Ends a round, and gives the records whose place is certain.
+    /// Ends a round, and gives the records whose order is final.
     pub fn end_round(&mut self) -> impl Iterator<Item = Record> {
         // Stable, and quick on a few sorted runs.
         self.waiting.sort_by_key(|record| record.time);

@@ -1,13 +1,13 @@
 //! What the probes share: sampling buffers, their records in time order, and the end of a run.
 
 mod capture;
+mod end;
 mod merge;
 mod reader;
 pub mod record;
-mod until;
 
 pub use capture::{Capture, Captured, Losses, Role, dummy};
-pub use until::Until;
+pub use end::EndCondition;
 
 use crate::size::Size;
 
@@ -15,7 +15,7 @@ use crate::size::Size;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// Stop after so many milliseconds
+    /// Stop after this many milliseconds
     #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(1..))]
     pub timeout: Option<u32>,
 

@@ -1,4 +1,4 @@
-//! Empties the buffers promptly, even while their records are still being digested.
+//! Drains the ring buffers promptly, even while their records are being processed.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -9,10 +9,10 @@ use super::Losses;
 use super::merge::Merge;
 use super::record::{self, Body, Payload, Record};
 
-/// The buffers are emptied again after so many records have been handled.
-const RECORDS_A_FETCH: u32 = 4096;
-/// Locked memory is scarce, so a burst waits in ordinary memory: up to so many times the buffers'
-/// size, and no more than so many bytes. Past that the buffers overflow, which is counted.
+/// The buffers are emptied again after this many records have been handled.
+const RECORDS_PER_FETCH: u32 = 4096;
+/// Locked memory is scarce, so a burst waits in ordinary memory: up to this many times the buffers'
+/// size, and no more than this many bytes. Past that the buffers overflow, which is counted.
 const BACKLOG: (usize, usize) = (4, 64 << 20);
 
 /// Rounds of undecoded records, oldest first. A round is all that the buffers held at one time.
@@ -36,8 +36,8 @@ impl Backlog {
         self.rounds.push_back(round);
     }
 
-    fn keep_up(&mut self, rings: &mut BTreeMap<u32, Ring>) {
-        self.handled = (self.handled + 1) % RECORDS_A_FETCH;
+    fn drain_if_due(&mut self, rings: &mut BTreeMap<u32, Ring>) {
+        self.handled = (self.handled + 1) % RECORDS_PER_FETCH;
         let buffered = || rings.values().map(Ring::capacity).sum::<usize>();
         if self.handled == 0 && self.bytes < BACKLOG.1.min(BACKLOG.0 * buffered()) {
             self.fetch(rings);
@@ -50,7 +50,7 @@ pub struct Reader {
     backlog: Backlog,
     merge: Merge,
     pub losses: Losses,
-    /// What the records say was lost. They cannot tell of a loss that no record follows.
+    /// What the records say was lost. A loss is reported only with the next record.
     pub overflowed: u64,
 }
 
@@ -69,8 +69,8 @@ impl Reader {
         self.backlog.fetch(rings);
     }
 
-    /// Decodes the oldest round, and hands `take` the records whose place in time is certain.
-    pub fn digest(
+    /// Decodes the oldest round, and hands `take` the records whose order is final.
+    pub fn decode_round(
         &mut self,
         rings: &mut BTreeMap<u32, Ring>,
         payload: Payload,
@@ -87,11 +87,11 @@ impl Reader {
                 _ => {}
             }
             self.merge.push(record);
-            self.backlog.keep_up(rings);
+            self.backlog.drain_if_due(rings);
         }
         for record in self.merge.end_round() {
             take(record);
-            self.backlog.keep_up(rings);
+            self.backlog.drain_if_due(rings);
         }
         Ok(())
     }

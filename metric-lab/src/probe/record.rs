@@ -41,7 +41,7 @@ pub struct Record {
     pub body: Body,
 }
 
-/// What a record tells.
+/// The contents of a record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Body {
     /// A tracepoint fired, with these bytes for its fields.
@@ -56,7 +56,7 @@ pub enum Body {
     Named {
         /// The name.
         name: Box<str>,
-        /// Whether a new program brought it.
+        /// Whether an exec set it.
         exec: bool,
     },
     /// The thread or process is new.
@@ -64,13 +64,13 @@ pub enum Body {
         /// The process that made it.
         parent: u32,
     },
-    /// So many records found the buffer full.
+    /// This many records were lost to a full buffer.
     Overflowed(u64),
-    /// The hardware dropped so many samples.
+    /// The hardware dropped this many samples.
     Dropped(u64),
     /// The kernel paused sampling because it was too frequent.
     Throttled,
-    /// A kind of record that we have no use for.
+    /// A kind of record that we ignore.
     Other,
 }
 
@@ -232,7 +232,7 @@ mod tests {
             (0x6000, l1_hit | 0x04),  // a store
             (0, unknown | 0x01),      // arithmetic
             (0, unknown | 0x02),      // a load whose address is not valid
-            (0x7008, unknown | 0x02), // a load from nobody knows where
+            (0x7008, unknown | 0x02), // a load from an unknown level
         ];
         let bytes = samples.map(|(address, source)| record(9, 0x4002, &[TASK, 1, address, source]));
         assert_eq!(

@@ -8,7 +8,7 @@ use super::format::{Field, Format};
 /// Who reclaims, and why.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum Reclaimer {
     /// A task that found too little free memory.
     Direct,
     /// A node's background thread.
@@ -17,7 +17,7 @@ pub enum Kind {
     Memcg,
 }
 
-impl Kind {
+impl Reclaimer {
     pub const ALL: [Self; 3] = [Self::Direct, Self::Kswapd, Self::Memcg];
 
     pub fn name(self) -> &'static str {
@@ -39,10 +39,10 @@ pub enum Backing {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     Begin {
-        kind: Kind,
+        kind: Reclaimer,
         order: u64,
     },
-    End(Kind),
+    End(Reclaimer),
     WakeRequest {
         order: u64,
     },
@@ -66,8 +66,8 @@ pub enum Lru {
 /// How to read one tracepoint.
 #[derive(Clone, Copy)]
 enum Reader {
-    Begin { kind: Kind, order: Field },
-    End(Kind),
+    Begin { kind: Reclaimer, order: Field },
+    End(Reclaimer),
     WakeRequest { order: Field },
     Scanned { list: Field, pages: Field },
     Reclaimed { flags: Field, pages: Field },
@@ -88,16 +88,16 @@ pub struct Tracepoints {
 }
 
 /// The names before `_begin` and `_end` that only some kernels have.
-const OPTIONAL_PAIRS: [(&str, Kind); 3] = [
-    ("node_reclaim", Kind::Direct),
-    ("memcg_reclaim", Kind::Memcg),
-    ("memcg_softlimit_reclaim", Kind::Memcg),
+const OPTIONAL_PAIRS: [(&str, Reclaimer); 3] = [
+    ("node_reclaim", Reclaimer::Direct),
+    ("memcg_reclaim", Reclaimer::Memcg),
+    ("memcg_softlimit_reclaim", Reclaimer::Memcg),
 ];
 
 /// One tracepoint's format, under its name for messages.
-struct Found(String, Format);
+struct NamedFormat(String, Format);
 
-impl Found {
+impl NamedFormat {
     fn field(&self, name: &str) -> Result<Field> {
         let missing = || Error::new(format!("the tracepoint {} has no field {name}", self.0));
         self.1.field(name).ok_or_else(missing)
@@ -107,7 +107,7 @@ impl Found {
         Tracepoint { id: self.1.id, reader }
     }
 
-    fn begin(&self, kind: Kind) -> Result<Tracepoint> {
+    fn begin(&self, kind: Reclaimer) -> Result<Tracepoint> {
         Ok(self.read_as(Reader::Begin { kind, order: self.field("order")? }))
     }
 }
@@ -117,7 +117,7 @@ impl Tracepoints {
     pub fn find(lru: Lru, format: impl Fn(&str) -> Result<Option<Format>>) -> Result<Self> {
         let optional = |name: &str| {
             let name = format!("mm_vmscan_{name}");
-            Ok::<_, Error>(format(&name)?.map(|format| Found(name, format)))
+            Ok::<_, Error>(format(&name)?.map(|format| NamedFormat(name, format)))
         };
         let required = |name: &str| {
             let absent = || Error::new(format!("this kernel has no tracepoint mm_vmscan_{name}"));
@@ -126,8 +126,8 @@ impl Tracepoints {
 
         let (mut all, mut begins) = (Vec::new(), Vec::new());
         let mut pairs = vec![
-            (required("direct_reclaim_begin")?, required("direct_reclaim_end")?, Kind::Direct),
-            (required("kswapd_wake")?, required("kswapd_sleep")?, Kind::Kswapd),
+            (required("direct_reclaim_begin")?, required("direct_reclaim_end")?, Reclaimer::Direct),
+            (required("kswapd_wake")?, required("kswapd_sleep")?, Reclaimer::Kswapd),
         ];
         for (name, kind) in OPTIONAL_PAIRS {
             let found = optional(&format!("{name}_begin"))?.zip(optional(&format!("{name}_end"))?);
@@ -230,8 +230,8 @@ mod tests {
     fn records_become_events() {
         let known = find(KERNEL, Lru::Classic).unwrap();
         let cases: [(u64, &[u64], _); 8] = [
-            (0, &[0xcc0, 3], Some(Event::Begin { kind: Kind::Direct, order: 3 })),
-            (3, &[0], Some(Event::End(Kind::Kswapd))),
+            (0, &[0xcc0, 3], Some(Event::Begin { kind: Reclaimer::Direct, order: 3 })),
+            (3, &[0], Some(Event::End(Reclaimer::Kswapd))),
             (4, &[40, 32, 2], Some(Event::Scanned(Backing::File, 40))),
             (4, &[40, 32, 3], Some(Event::Aged)),
             (5, &[40, 30, 0x9], Some(Event::Reclaimed(Backing::Anon, 30))),

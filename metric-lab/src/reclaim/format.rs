@@ -31,11 +31,11 @@ impl FromStr for Format {
     fn from_str(text: &str) -> Result<Self, String> {
         let (mut id, mut fields) = (None, Vec::new());
         for (number, line) in (1..).zip(text.lines().map(str::trim)) {
-            let unclear = || format!("line {number} is not understood");
+            let malformed = || format!("line {number} is malformed");
             if let Some(digits) = line.strip_prefix("ID:") {
-                id = Some(digits.trim().parse().map_err(|_| unclear())?);
+                id = Some(digits.trim().parse().map_err(|_| malformed())?);
             } else if let Some(line) = line.strip_prefix("field:") {
-                let (name, field) = field(line).ok_or_else(unclear)?;
+                let (name, field) = field(line).ok_or_else(malformed)?;
                 // An array keeps its brackets in its name, so it is never taken for an integer.
                 if matches!(field.size, 1 | 2 | 4 | 8) {
                     fields.push((name.to_owned(), field));
@@ -105,7 +105,7 @@ print fmt: \"order=%d\", REC->order\n";
     fn damage_is_named() {
         let error = |text: &str| text.parse::<Format>().unwrap_err();
         assert_eq!(error(""), "it has no ID");
-        assert_eq!(error(&TEXT.replace("629", "70000")), "line 2 is not understood");
-        assert_eq!(error(&TEXT.replace("offset:4", "offset:x")), "line 7 is not understood");
+        assert_eq!(error(&TEXT.replace("629", "70000")), "line 2 is malformed");
+        assert_eq!(error(&TEXT.replace("offset:4", "offset:x")), "line 7 is malformed");
     }
 }

@@ -29,7 +29,7 @@ use tasks::Tasks;
 
 use crate::output::Format;
 use crate::probe::record::{Body, Payload, Record};
-use crate::probe::{self, Capture, Captured, Role, Until};
+use crate::probe::{self, Capture, Captured, EndCondition, Role};
 
 /// Report the whole host's page reclaim: direct, by kswapd, and within cgroups
 ///
@@ -63,19 +63,19 @@ impl Options {
         }
         let sysfs = Sysfs::system();
         let (tracefs, lru) = (Tracefs::find(&sysfs)?, lru(&sysfs));
-        // This tells a lack of permission from a lack of the tracepoint.
+        // This distinguishes a permission error from a missing tracepoint.
         tracefs.id("vmscan", "mm_vmscan_kswapd_wake")?;
         let tracepoints = Tracepoints::find(lru, |name| read_format(&tracefs, name))?;
         let mut capture = self.open(&tracepoints)?;
         capture.enable()?;
         let mut tasks = Tasks::running();
 
-        let until = Until::start(&self.probe, None, format)?;
+        let end = EndCondition::start(&self.probe, None, format)?;
         if self.probe.command.is_empty() && self.probe.timeout.is_none() {
             cli::tell("note", "tracing page reclaim; Ctrl-C ends it");
         }
         let (mut tally, mut unreadable) = (Tally::new(self.per_process, self.verbose), 0);
-        let Captured { seconds, losses, status } = capture.run(until, |record| {
+        let Captured { seconds, losses, status } = capture.run(end, |record| {
             let Record { time, pid, tid, .. } = record;
             match &record.body {
                 Body::Tracepoint(fields) => match tracepoints.decode(fields) {

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 
 use serde::Serialize;
 
-use super::event::{Backing, Event, Kind};
+use super::event::{Backing, Event, Reclaimer};
 
 /// What was done to one kind of page.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -56,11 +56,11 @@ pub struct Process {
     pub name: Option<std::rc::Rc<str>>,
 }
 
-/// One spell of reclaim by one thread. For kswapd it lasts from waking to sleeping.
+/// One period of reclaim by one thread. For kswapd it lasts from waking to sleeping.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Stall {
     /// Unknown when neither the begin nor the end was seen.
-    pub kind: Option<Kind>,
+    pub kind: Option<Reclaimer>,
     pub process: Process,
     pub tid: u32,
     /// The time of the begin, or else of the first event that was seen.
@@ -74,7 +74,7 @@ pub struct Stall {
     pub rewakes: Vec<u64>,
 }
 
-struct Open {
+struct OpenStall {
     stall: Stall,
     /// Whether the next end is sure to belong to this begin.
     timed: bool,
@@ -94,14 +94,14 @@ pub struct Occurrence {
 /// The stalls that have not ended. They nest, since any reclaim may enforce cgroups' soft limits.
 #[derive(Default)]
 pub struct Pairing {
-    threads: BTreeMap<u64, Vec<Open>>,
+    threads: BTreeMap<u64, Vec<OpenStall>>,
 }
 
 impl Pairing {
     /// Takes the next event in time, and gives any stalls that it ends to `ended`.
     pub fn add(&mut self, at: &Occurrence, ended: &mut impl FnMut(Stall)) {
         let stack = self.threads.entry(at.thread).or_default();
-        let position = |stack: &[Open], kind| {
+        let position = |stack: &[OpenStall], kind| {
             stack.iter().position(|open| open.stall.kind.is_none_or(|open| open == kind))
         };
         match at.event {
@@ -109,20 +109,20 @@ impl Pairing {
                 let earlier = position(stack, kind).unwrap_or(stack.len());
                 // Whatever is inside an earlier stall of this kind has lost its end.
                 let keep =
-                    if kind == Kind::Kswapd { stack.len().min(earlier + 1) } else { earlier };
+                    if kind == Reclaimer::Kswapd { stack.len().min(earlier + 1) } else { earlier };
                 stack.drain(keep..).for_each(|open| ended(open.stall));
                 if let Some(awake) = stack.get_mut(earlier) {
                     awake.stall.kind = Some(kind);
                     awake.stall.rewakes.push(order);
                 } else {
                     let stall =
-                        Stall { kind: Some(kind), order: Some(order), ..at.unbegun().stall };
-                    stack.push(Open { stall, timed: true });
+                        Stall { kind: Some(kind), order: Some(order), ..at.without_begin().stall };
+                    stack.push(OpenStall { stall, timed: true });
                 }
             }
             Event::End(kind) => {
                 let mut rest = stack.drain(position(stack, kind).unwrap_or(stack.len())..);
-                let Open { stall, timed } = rest.next().unwrap_or_else(|| at.unbegun());
+                let OpenStall { stall, timed } = rest.next().unwrap_or_else(|| at.without_begin());
                 rest.for_each(|inner| ended(inner.stall));
                 let nanoseconds = at.time.checked_sub(stall.start).filter(|_| timed);
                 ended(Stall { kind: Some(kind), nanoseconds, ..stall });
@@ -139,7 +139,7 @@ impl Pairing {
     }
 
     /// Records were lost, so the next end on any thread may belong to a later begin.
-    pub fn distrust(&mut self) {
+    pub fn mark_records_lost(&mut self) {
         self.threads.values_mut().flatten().for_each(|open| open.timed = false);
     }
 
@@ -151,9 +151,9 @@ impl Pairing {
 
 impl Occurrence {
     /// A stall whose begin was not seen.
-    fn unbegun(&self) -> Open {
+    fn without_begin(&self) -> OpenStall {
         let stall = Stall {
-            kind: self.is_kswapd.then_some(Kind::Kswapd),
+            kind: self.is_kswapd.then_some(Reclaimer::Kswapd),
             process: self.process.clone(),
             tid: self.tid,
             start: self.time,
@@ -162,13 +162,13 @@ impl Occurrence {
             work: Work::default(),
             rewakes: Vec::new(),
         };
-        Open { stall, timed: false }
+        OpenStall { stall, timed: false }
     }
 
     /// The work of the innermost stall.
-    fn work<'a>(&self, stack: &'a mut Vec<Open>) -> &'a mut Work {
+    fn work<'a>(&self, stack: &'a mut Vec<OpenStall>) -> &'a mut Work {
         if stack.is_empty() {
-            stack.push(self.unbegun());
+            stack.push(self.without_begin());
         }
         let innermost = stack.len() - 1;
         &mut stack[innermost].stall.work
@@ -177,7 +177,7 @@ impl Occurrence {
 
 #[cfg(test)]
 pub mod tests {
-    use super::Kind::{Direct, Kswapd, Memcg};
+    use super::Reclaimer::{Direct, Kswapd, Memcg};
     use super::*;
 
     /// The thread that is known to be kswapd.
@@ -190,7 +190,7 @@ pub mod tests {
         Occurrence { time, thread: tid.into(), tid, process, is_kswapd, event }
     }
 
-    pub fn begin(kind: Kind, order: u64) -> Event {
+    pub fn begin(kind: Reclaimer, order: u64) -> Event {
         Event::Begin { kind, order }
     }
 
@@ -199,7 +199,10 @@ pub mod tests {
     }
 
     /// The kind, latency, reclaimed pages and re-wakes of each stall.
-    fn check(events: &[(u64, u32, Event)], expected: &[(Option<Kind>, Option<u64>, u64, usize)]) {
+    fn check(
+        events: &[(u64, u32, Event)],
+        expected: &[(Option<Reclaimer>, Option<u64>, u64, usize)],
+    ) {
         let (mut pairing, mut stalls) = (Pairing::default(), Vec::new());
         for &(time, tid, event) in events {
             pairing.add(&occurrence(time, tid, event), &mut |stall| stalls.push(stall));
@@ -276,7 +279,7 @@ pub mod tests {
         let (mut pairing, mut latencies) = (Pairing::default(), Vec::new());
         let mut ended = |stall: Stall| latencies.push(stall.nanoseconds);
         pairing.add(&occurrence(0, 1, begin(Direct, 0)), &mut ended);
-        pairing.distrust();
+        pairing.mark_records_lost();
         pairing.add(&occurrence(900, 1, Event::End(Direct)), &mut ended);
         assert_eq!(latencies, [None]);
     }

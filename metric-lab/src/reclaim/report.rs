@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::event::Kind;
+use super::event::Reclaimer;
 use super::latency::Summary;
 use super::pairing::{Pages, Process, Stall, Work};
 use super::tally::{ByOrder, Sums, Totals};
@@ -19,24 +19,24 @@ pub struct Reclaim {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub processes: Option<Vec<ProcessActivity>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stalls: Option<Vec<OneStall>>,
+    pub stalls: Option<Vec<StallRow>>,
 }
 
 #[derive(Serialize)]
 pub struct Activity {
-    pub direct: OneKind,
-    pub kswapd: OneKind,
-    pub memcg: OneKind,
+    pub direct: KindSummary,
+    pub kswapd: KindSummary,
+    pub memcg: KindSummary,
     pub unattributed: PageCounts,
     pub wake_requests: Orders,
     pub rewakes: Orders,
 }
 
 #[derive(Serialize)]
-pub struct OneKind {
+pub struct KindSummary {
     #[serde(flatten)]
     pub stalls: Orders,
-    /// Those of the count that have no latency.
+    /// How many of them have no latency.
     pub partial: u64,
     pub latency_ns: Option<Summary>,
     #[serde(flatten)]
@@ -67,10 +67,10 @@ pub struct ProcessActivity {
 }
 
 #[derive(Serialize)]
-pub struct OneStall {
+pub struct StallRow {
     /// Seconds on the monotonic clock.
     pub time: f64,
-    pub kind: Option<Kind>,
+    pub kind: Option<Reclaimer>,
     #[serde(flatten)]
     pub process: Process,
     pub tid: Option<u32>,
@@ -92,7 +92,7 @@ impl Reclaim {
             all.sort_by_key(|it| Reverse(it.activity.nanoseconds()));
             all
         });
-        let one_stall = |stall: Stall| OneStall {
+        let stall_row = |stall: Stall| StallRow {
             time: stall.start as f64 / 1e9,
             kind: stall.kind,
             process: stall.process,
@@ -101,27 +101,32 @@ impl Reclaim {
             latency_ns: stall.nanoseconds,
             pages: PageCounts::new(stall.work, pages_traced),
         };
-        let stalls = sums.stalls.map(|stalls| stalls.into_iter().map(one_stall).collect());
+        let stalls = sums.stalls.map(|stalls| stalls.into_iter().map(stall_row).collect());
         Self { seconds, lost, host: Activity::new(&sums.host, pages_traced), processes, stalls }
     }
 }
 
 impl Activity {
     fn new(totals: &Totals, pages_traced: bool) -> Self {
-        let [direct, kswapd, memcg] = Kind::ALL.map(|kind| totals.of(kind)).map(|stalls| OneKind {
-            stalls: Orders { count: stalls.count, by_order: stalls.by_order.clone() },
-            partial: stalls.count - stalls.latencies.count(),
-            latency_ns: stalls.latencies.summary(),
-            pages: PageCounts::new(stalls.work, pages_traced),
-        });
+        let [direct, kswapd, memcg] =
+            Reclaimer::ALL.map(|kind| totals.of(kind)).map(|stalls| KindSummary {
+                stalls: Orders { count: stalls.count, by_order: stalls.by_order.clone() },
+                partial: stalls.count - stalls.latencies.count(),
+                latency_ns: stalls.latencies.summary(),
+                pages: PageCounts::new(stalls.work, pages_traced),
+            });
         let [wake_requests, rewakes] = [&totals.wake_requests, &totals.rewakes]
             .map(|by_order| Orders { count: by_order.values().sum(), by_order: by_order.clone() });
         let unattributed = PageCounts::new(totals.unattributed, pages_traced);
         Self { direct, kswapd, memcg, unattributed, wake_requests, rewakes }
     }
 
-    pub fn kinds(&self) -> impl Iterator<Item = (&'static str, &OneKind)> {
-        Kind::ALL.map(Kind::name).into_iter().zip([&self.direct, &self.kswapd, &self.memcg])
+    pub fn kinds(&self) -> impl Iterator<Item = (&'static str, &KindSummary)> {
+        Reclaimer::ALL.map(Reclaimer::name).into_iter().zip([
+            &self.direct,
+            &self.kswapd,
+            &self.memcg,
+        ])
     }
 
     fn nanoseconds(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::event::{Event, Kind};
+use super::event::{Event, Reclaimer};
 use super::latency::Latencies;
 use super::pairing::{Occurrence, Pairing, Process, Stall, Work};
 
@@ -20,7 +20,7 @@ pub struct Stalls {
 
 #[derive(Default)]
 pub struct Totals {
-    /// In the order of [`Kind::ALL`].
+    /// In the order of [`Reclaimer::ALL`].
     pub kinds: [Stalls; 3],
     /// Work in stalls of unknown kind.
     pub unattributed: Work,
@@ -39,7 +39,7 @@ impl Totals {
         stall.rewakes.iter().for_each(|&order| count(&mut self.rewakes, order));
     }
 
-    pub fn of(&self, kind: Kind) -> &Stalls {
+    pub fn of(&self, kind: Reclaimer) -> &Stalls {
         &self.kinds[kind as usize]
     }
 }
@@ -54,7 +54,7 @@ pub struct Sums {
     pub host: Totals,
     pub processes: Option<BTreeMap<Process, Totals>>,
     pub stalls: Option<Vec<Stall>>,
-    /// Whether any tracepoint told of scanning.
+    /// Whether any tracepoint reported scanning.
     pub saw_scanning: bool,
 }
 
@@ -95,7 +95,7 @@ impl Tally {
     }
 
     pub fn records_were_lost(&mut self) {
-        self.pairing.distrust();
+        self.pairing.mark_records_lost();
     }
 
     pub fn finish(mut self) -> Sums {

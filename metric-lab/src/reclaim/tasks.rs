@@ -17,7 +17,7 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    /// Those that run now. One that cannot be read has ended, or stays nameless.
+    /// The running processes. One that cannot be read has exited, and gets no name.
     pub fn running() -> Self {
         let mut tasks = Self::default();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();

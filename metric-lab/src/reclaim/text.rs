@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use metric_eval::text::Significant;
 
-use super::event::Kind;
-use super::report::{Activity, OneKind, OneStall, PageCounts, ProcessActivity, Reclaim};
+use super::event::Reclaimer;
+use super::report::{Activity, KindSummary, PageCounts, ProcessActivity, Reclaim, StallRow};
 use crate::output::{NO_VALUE, Report, Table, cell, counted};
 
 const LATENCY: [&str; 7] = ["count", "total ms", "min ms", "mean ms", "p50 ms", "p99 ms", "max ms"];
@@ -15,15 +15,15 @@ impl Report for Reclaim {
     fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let (seconds, lost) = (Significant(self.seconds), counted(self.lost, "record"));
         writeln!(out, "Page reclaim over {seconds} s, with {lost} lost")?;
-        latencies(&self.host).write(out)?;
+        write!(out, "\n{}", latencies(&self.host))?;
         for (name, kind) in self.host.kinds().filter(|(_, kind)| kind.partial > 0) {
             let partial = kind.partial;
             writeln!(out, "{name}: {partial} of these lacked a begin or an end, and so a latency")?;
         }
-        pages(&self.host).write(out)?;
-        orders(&self.host).write(out)?;
-        self.processes.iter().try_for_each(|all| processes(all).write(out))?;
-        self.stalls.iter().try_for_each(|all| stalls(all).write(out))
+        write!(out, "\n{}", pages(&self.host))?;
+        write!(out, "\n{}", orders(&self.host))?;
+        self.processes.iter().try_for_each(|all| write!(out, "\n{}", processes(all)))?;
+        self.stalls.iter().try_for_each(|all| write!(out, "\n{}", stalls(all)))
     }
 }
 
@@ -31,7 +31,7 @@ fn milliseconds(nanoseconds: Option<f64>) -> String {
     cell(nanoseconds.map(|nanoseconds| Significant(nanoseconds / 1e6)))
 }
 
-fn latency_cells(kind: &OneKind) -> impl Iterator<Item = String> {
+fn latency_cells(kind: &KindSummary) -> impl Iterator<Item = String> {
     let values = kind.latency_ns.map(|it| {
         [it.total as f64, it.min as f64, it.mean, it.p50 as f64, it.p99 as f64, it.max as f64]
     });
@@ -107,14 +107,14 @@ fn processes(all: &[ProcessActivity]) -> Table {
     table
 }
 
-fn stalls(all: &[OneStall]) -> Table {
+fn stalls(all: &[StallRow]) -> Table {
     let header =
         ["time", "reclaim", "command", "pid", "tid", "order", "ms", "scanned", "reclaimed"];
     let mut table = Table::new(3, header);
     for stall in all {
         let cells = [
             format!("{:.6}", stall.time),
-            cell(stall.kind.map(Kind::name)),
+            cell(stall.kind.map(Reclaimer::name)),
             cell(stall.process.name.as_ref()),
             cell(stall.process.pid),
             cell(stall.tid),
@@ -139,17 +139,17 @@ mod tests {
     fn report(pages_traced: bool) -> Reclaim {
         let events_by_millisecond = [
             (1, 7, Event::WakeRequest { order: 9 }),
-            (2, KSWAPD, begin(Kind::Kswapd, 9)),
-            (3, 7, begin(Kind::Direct, 0)),
+            (2, KSWAPD, begin(Reclaimer::Kswapd, 9)),
+            (3, 7, begin(Reclaimer::Direct, 0)),
             (4, 7, Event::Scanned(Backing::File, 40)),
             (4, 7, freed(32)),
-            (5, 7, Event::End(Kind::Direct)),
+            (5, 7, Event::End(Reclaimer::Direct)),
             (6, KSWAPD, Event::Scanned(Backing::Anon, 100)),
             (6, KSWAPD, Event::Wrote { backing: Backing::Anon, sync: false }),
             (7, KSWAPD, Event::Reclaimed(Backing::Anon, 1)),
-            (8, KSWAPD, begin(Kind::Kswapd, 0)),
-            (10, 7, begin(Kind::Direct, 9)),
-            (16, 7, Event::End(Kind::Direct)),
+            (8, KSWAPD, begin(Reclaimer::Kswapd, 0)),
+            (10, 7, begin(Reclaimer::Direct, 9)),
+            (16, 7, Event::End(Reclaimer::Direct)),
             (17, 8, freed(3)),
         ];
         let mut tally = Tally::new(true, true);

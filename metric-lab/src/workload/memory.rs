@@ -1,4 +1,4 @@
-//! Whether the host has the memory for a run, so that it is refused before the OOM killer comes.
+//! Whether the host has the memory for a run, so that it is refused before the OOM killer acts.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use metric_eval::{Error, Result};
 
 use crate::size::Size;
 
-/// Checks for `bytes` of ordinary memory. If the kernel does not say, `mmap` will be the judge.
+/// Checks for `bytes` of ordinary memory. If the kernel does not say, `mmap` decides.
 pub fn check_ordinary(bytes: u64) -> Result<()> {
     let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
     match available(&meminfo) {
@@ -49,7 +49,7 @@ pub fn check_huge(bytes: u64, page: Size) -> Result<()> {
         .with_help(format!("as root: echo {enough} > {pool}/nr_hugepages")))
 }
 
-/// Whether the kernel backs any large anonymous mapping with huge pages, unasked.
+/// Whether the kernel backs any large anonymous mapping with huge pages, without madvise.
 pub fn transparent_huge_pages() -> bool {
     let setting = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
     setting.is_ok_and(|setting| setting.contains("[always]"))

@@ -8,8 +8,8 @@ use serde::Serialize;
 
 use super::meter::{self, Extent, Metrics};
 use super::region::Region;
+use super::runner::{Job, RunOutput, Runner, Stop};
 use super::spread::{Mean, plus_minus};
-use super::team::{Finished, Job, Stop, Team};
 use super::{memory, scaling, thread_count};
 use crate::output::{Format, Report, Table, counted};
 use crate::size::{Size, throughput};
@@ -29,7 +29,7 @@ const DEFAULT_SIZE: u64 = 1 << 20;
   metric-lab mmap -s 64MB -l 20 -t 1,2,4 -M mm
   sudo metric-lab mmap -s 1GB -t 1,8 -M vmscan -a")]
 pub struct Options {
-    /// How the pages come to be present
+    /// How the pages are faulted in
     #[arg(short, long, default_value = "all", ignore_case = true)]
     function: Function,
 
@@ -82,23 +82,23 @@ fn page_size(text: &str) -> std::result::Result<Size, &'static str> {
 impl Options {
     pub fn run(self, format: Format) -> Result<()> {
         let size = self.checked_size()?;
-        let team = Team::new(&self.meter)?;
+        let runner = Runner::new(&self.meter)?;
         let mut runs = Vec::new();
         let functions = [(Function::Demand, "demand"), (Function::Populate, "populate")];
         for (function, name) in functions {
             if ![function, Function::All].contains(&self.function) {
                 continue;
             }
-            let job = Mapper { options: &self, size, populate: function == Function::Populate };
+            let job = MmapJob { options: &self, size, populate: function == Function::Populate };
             for &threads in &self.threads {
-                if !team.interrupted() {
-                    runs.push(Run::new(name, &job, team.run(&job, threads, None)?));
+                if !runner.interrupted() {
+                    runs.push(MmapResult::new(name, &job, runner.run(&job, threads, None)?));
                 }
             }
         }
-        team.note_interruption();
+        runner.note_interruption();
         let Self { page, loops, warmup, .. } = self;
-        let metrics_of = team.metrics_of();
+        let metrics_of = runner.metrics_of();
         format.print(&Sweep { size: size.0, page_size: page.0, loops, warmup, metrics_of, runs })
     }
 
@@ -125,7 +125,7 @@ impl Options {
     }
 }
 
-struct Mapper<'a> {
+struct MmapJob<'a> {
     options: &'a Options,
     size: Size,
     populate: bool,
@@ -137,7 +137,7 @@ struct Thread {
     timed: Duration,
 }
 
-impl Mapper<'_> {
+impl MmapJob<'_> {
     /// Maps, touches and unmaps once, and gives the time of the first two.
     fn cycle(&self, offsets: &mut Option<fastrand::Rng>) -> Result<Duration> {
         let (size, page) = (self.size.0 as usize, self.options.page.0 as usize);
@@ -152,7 +152,7 @@ impl Mapper<'_> {
     }
 }
 
-impl Job for Mapper<'_> {
+impl Job for MmapJob<'_> {
     type State = Thread;
 
     fn prepare(&self, index: usize) -> Result<Thread> {
@@ -184,11 +184,11 @@ struct Sweep {
     warmup: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     metrics_of: Option<Extent>,
-    runs: Vec<Run>,
+    runs: Vec<MmapResult>,
 }
 
 #[derive(Serialize)]
-struct Run {
+struct MmapResult {
     function: &'static str,
     threads: usize,
     /// The size over the mean time that the threads took to map and touch it.
@@ -206,9 +206,9 @@ struct Run {
     metrics: Metrics,
 }
 
-impl Run {
-    fn new(function: &'static str, job: &Mapper, finished: Finished<Thread>) -> Self {
-        let (Finished { states, seconds, metrics }, size) = (finished, job.size.0 as f64);
+impl MmapResult {
+    fn new(function: &'static str, job: &MmapJob, finished: RunOutput<Thread>) -> Self {
+        let (RunOutput { states, seconds, metrics }, size) = (finished, job.size.0 as f64);
         let loop_seconds = states.iter().map(|it| it.timed.as_secs_f64() / it.loops as f64);
         let Mean { mean, spread_percent } = Mean::of(loop_seconds.clone());
         let calls: u64 = states.iter().map(|thread| thread.loops).sum();
@@ -259,7 +259,7 @@ impl Report for Sweep {
                 table.row(cells.into_iter().chain(run.metrics.cells()));
             }
         }
-        table.write(out)?;
+        write!(out, "\n{table}")?;
         writeln!(out, "\nA thread is timed over mmap and touching each page, as in perf bench.")?;
         writeln!(out, "The total is by the wall clock, so it includes munmap.")?;
         self.metrics_of.iter().try_for_each(|extent| writeln!(out, "{}", extent.legend()))
@@ -276,11 +276,15 @@ mod tests {
     fn throughput_is_the_size_over_the_mean_time() {
         let matches = Options::augment_args(clap::Command::new("mmap")).get_matches_from(["mmap"]);
         let options = Options::from_arg_matches(&matches).unwrap();
-        let job = Mapper { options: &options, size: Size(1 << 20), populate: false };
+        let job = MmapJob { options: &options, size: Size(1 << 20), populate: false };
         let run = |times: &[u64], seconds| {
             let thread = |&it| Thread { offsets: None, loops: 8, timed: Duration::from_secs(it) };
             let states = times.iter().map(thread).collect();
-            Run::new("demand", &job, Finished { states, seconds, metrics: Metrics::default() })
+            MmapResult::new(
+                "demand",
+                &job,
+                RunOutput { states, seconds, metrics: Metrics::default() },
+            )
         };
         // 8 MB in 1 s, of 2 s in all. Then 8 MB in 1 s and 8 MB in 3 s, of 5 s in all.
         let runs = vec![run(&[1], 2.0), run(&[1, 3], 5.0)];

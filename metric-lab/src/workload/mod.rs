@@ -5,17 +5,17 @@ mod memory;
 mod meter;
 pub mod mmap;
 mod region;
+mod runner;
 mod spread;
-mod team;
 
 /// Each thread takes four mappings, of the 65,530 that a process may have by default.
-const MOST_THREADS: usize = 8192;
+const MAX_THREADS: usize = 8192;
 
 fn thread_count(text: &str) -> Result<usize, String> {
     match text.trim().parse() {
-        Ok(0) => Err("it takes at least one thread".into()),
-        Ok(count @ ..=MOST_THREADS) => Ok(count),
-        _ => Err(format!("give numbers from 1 to {MOST_THREADS}, as in 4 or 1,2,4")),
+        Ok(0) => Err("at least one thread is needed".into()),
+        Ok(count @ ..=MAX_THREADS) => Ok(count),
+        _ => Err(format!("give numbers from 1 to {MAX_THREADS}, as in 4 or 1,2,4")),
     }
 }
 

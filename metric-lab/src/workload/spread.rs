@@ -1,4 +1,4 @@
-//! How far the threads of a run differ.
+//! The variation between the threads of a run.
 
 use serde::Serialize;
 

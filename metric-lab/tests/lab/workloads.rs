@@ -44,6 +44,7 @@ fn metrics_cover_each_run_and_not_its_warm_up() {
     let mut command = lab("mmap -s 1MB -l 4 -t 1,2 -M lab_faults --format json --metrics-file");
     let report = report(command.arg(file));
     assert_eq!(report["metrics_of"], "workload");
+    assert_eq!(items(&report["runs"]).len(), 4);
     // 256 pages a loop. Populating takes no faults, and a warm-up would add 256.
     for (run, faults) in items(&report["runs"]).iter().zip([1024.0, 2048.0, 0.0, 0.0]) {
         let value = run["metrics"][0]["value"].as_f64().unwrap();
@@ -54,6 +55,7 @@ fn metrics_cover_each_run_and_not_its_warm_up() {
 #[test]
 fn epoll_ctl_in_turn_does_whole_passes_without_a_failure() {
     let report = report(&mut lab("epoll-ctl -t 1,3 -r 0.05 -f 7 -N 4 --format json"));
+    assert_eq!(items(&report["runs"]).len(), 2);
     for (run, threads) in items(&report["runs"]).iter().zip([1, 3]) {
         let [add, modify, delete] = succeeded(run);
         assert!(add > 0 && add % 7 == 0 && modify == add && delete == add, "{run}");

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use metrics_dsl::MetricDef;
 
 use super::run::Run;
-use super::work::Kind;
+use super::work::Scaling;
 use crate::analyze::evaluate::Rows;
 use crate::model::event::name::is_iommu_event;
 use crate::model::scope::Scope;
@@ -24,7 +24,7 @@ impl Counts {
     }
 
     /// Whether the IOMMUs, or the other PMUs, counted nothing where `metric` reads them.
-    pub fn are_silent(&self, metric: &MetricDef, scope: &Scope) -> bool {
+    pub fn are_all_zero(&self, metric: &MetricDef, scope: &Scope) -> bool {
         metric.formula.events().any(|own| {
             let peers = self.of(scope).filter(|(it, _)| is_iommu_event(it) == is_iommu_event(own));
             peers.map(|(_, count)| count).reduce(f64::max) == Some(0.0)
@@ -55,13 +55,13 @@ pub(crate) fn of_sides(sides: [&[Run]; 2], metric: &MetricDef, scope: &Scope) ->
     let choices: [&dyn Fn(&str) -> bool; 3] = [
         &|event| !of_iommus && is_own(event) && is_traffic(event),
         &|event| is_iommu_event(event) == of_iommus && is_traffic(event),
-        &|event| is_own(event) && Kind::of(metric) == Kind::Ratio,
+        &|event| is_own(event) && Scaling::of(metric) == Scaling::Ratio,
     ];
     let signs = choices.map(|is_sign| Vec::from_iter(common.iter().filter(|it| is_sign(it))));
     let signs = signs.into_iter().find(|signs| !signs.is_empty())?;
     let of_run = |run: &Run| {
         let counts = signs.iter().filter_map(|event| run.counts.get(scope, event));
-        Some(counts.reduce(f64::max)? / run.findings.seconds()?)
+        Some(counts.reduce(f64::max)? / run.summary.seconds()?)
     };
     let least = |runs: &[Run]| runs.iter().try_fold(f64::MAX, |it, run| Some(it.min(of_run(run)?)));
     Some([least(sides[0])?, least(sides[1])?])

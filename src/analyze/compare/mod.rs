@@ -24,7 +24,7 @@ use change::Change;
 use direction::Direction;
 use settings::Difference;
 use side::Side;
-use work::Kind;
+use work::Scaling;
 
 /// The change from the runs of side A to those of side B, for each metric and scope.
 ///
@@ -101,14 +101,14 @@ fn changes(
     sides: [&[Run]; 2],
     work: Option<WorkRates>,
 ) -> MetricChanges {
-    let kind = Kind::of(metric);
+    let scaling = Scaling::of(metric);
     let rates = work.map(WorkRates::get);
-    let work = rates.filter(|_| matches!(kind, Kind::Rate | Kind::Total));
+    let work = rates.filter(|_| matches!(scaling, Scaling::Rate | Scaling::Total));
     // Fewer misses may be less work done, so they are judged only for each unit of work.
-    let comparable = kind == Kind::Ratio || work.is_some();
+    let comparable = scaling == Scaling::Ratio || work.is_some();
     let direction = Direction::of(metric, |event| selection.is_cost(event)).filter(|_| comparable);
     let side = |at: usize, scope: &Scope| {
-        Side::of(sides[at], &metric.name, scope, kind, work.map(|w| w[at]))
+        Side::of(sides[at], &metric.name, scope, scaling, work.map(|w| w[at]))
     };
 
     let mut scopes = Vec::new();
@@ -127,7 +127,7 @@ fn changes(
     MetricChanges {
         name: metric.name.to_string(),
         unit: match work {
-            Some(_) => kind.unit_per_work(&metric.unit),
+            Some(_) => scaling.unit_per_work(&metric.unit),
             None => metric.unit.label.to_string(),
         },
         scopes: scopes.into_iter().zip(&activities).map(change).collect(),
@@ -150,10 +150,10 @@ fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<WorkRates>) -> Vec<S
     let mut notes: Vec<_> = lists
         .map(|(what, names)| format!("{what}: {}", Vec::from_iter(names).join(", ")))
         .collect();
-    let has = |kind| common.iter().any(|metric| Kind::of(metric) == kind);
-    let lengths = || runs.iter().filter_map(|run| run.findings.seconds());
+    let has = |scaling| common.iter().any(|metric| Scaling::of(metric) == scaling);
+    let lengths = || runs.iter().filter_map(|run| run.summary.seconds());
     let uneven = lengths().fold(0.0, f64::max) > 1.01 * lengths().fold(f64::MAX, f64::min);
-    let about_work = match (work, has(Kind::Rate) || has(Kind::Total)) {
+    let about_work = match (work, has(Scaling::Rate) || has(Scaling::Total)) {
         (Some(_), false) => Some("no metric is a rate or a total, so --work-rate changes nothing"),
         (None, true) => Some(
             "a faster run also misses more, so rates and totals are called better or worse only \
@@ -161,11 +161,11 @@ fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<WorkRates>) -> Vec<S
         ),
         _ => None,
     };
-    let about_totals = (work.is_none() && has(Kind::Total) && uneven)
+    let about_totals = (work.is_none() && has(Scaling::Total) && uneven)
         .then_some("the runs differ in length, and totals grow with it; --to cuts them alike");
     notes.extend(about_work.into_iter().chain(about_totals).map(str::to_owned));
     for run in runs {
-        add_new(&mut notes, run.findings.notes.iter().map(|note| format!("{}: {note}", run.name)));
+        add_new(&mut notes, run.summary.notes.iter().map(|note| format!("{}: {note}", run.name)));
     }
     notes
 }

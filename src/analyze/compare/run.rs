@@ -5,7 +5,7 @@ use metrics_dsl::Catalogue;
 use super::activity::Counts;
 use crate::Result;
 use crate::analyze::evaluate::{Evaluator, Row, Rows};
-use crate::analyze::survey::{Findings, Intervals, Survey};
+use crate::analyze::survey::{Intervals, Summary, Survey};
 use crate::model::sample::{Header, Plan, Samples, Target};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
@@ -17,7 +17,7 @@ pub struct Run {
     pub(crate) name: String,
     pub(crate) header: Header,
     pub(crate) selection: Selection,
-    pub(crate) findings: Findings,
+    pub(crate) summary: Summary,
     /// Whose activity it counted, in words.
     pub(crate) subject: Option<String>,
     pub(crate) counts: Counts,
@@ -31,7 +31,7 @@ pub(crate) struct Measurement<'a> {
     pub interval_count: u64,
     pub seconds: Option<f64>,
     /// Whether its PMUs counted nothing.
-    pub silent: bool,
+    pub all_zero: bool,
 }
 
 impl Run {
@@ -52,12 +52,12 @@ impl Run {
             survey.add(sample, |_| {});
             recorded.add(sample);
         }
-        let findings = survey.finish(|_| {});
+        let summary = survey.finish(|_| {});
         let (recorded, mut counts) = (recorded.rows(), Counts::default());
-        let asked = Rows { metrics: selection.metrics(), scopes: &findings.scopes, ..recorded };
+        let asked = Rows { metrics: selection.metrics(), scopes: &summary.scopes, ..recorded };
         [recorded, asked].iter().for_each(|rows| counts.add(rows));
         let (name, warnings) = (replay.name().to_owned(), replay.take_warnings());
-        Ok(Self { name, header, selection, findings, subject, counts, warnings })
+        Ok(Self { name, header, selection, summary, subject, counts, warnings })
     }
 
     /// What is wrong with the file.
@@ -72,19 +72,19 @@ impl Run {
     /// The scopes that have a row of this metric.
     pub(crate) fn scopes(&self, metric: &str) -> impl Iterator<Item = &Scope> {
         let position = self.position(metric);
-        let scopes = self.findings.scopes.iter();
+        let scopes = self.summary.scopes.iter();
         scopes.filter(move |s| position.is_some_and(|at| s.row(at).is_some())).map(|s| &s.scope)
     }
 
     pub(crate) fn measurement(&self, metric: &str, scope: &Scope) -> Option<Measurement<'_>> {
         let position = self.position(metric)?;
-        let row = self.findings.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
+        let row = self.summary.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
         Some(Measurement {
             row,
-            intervals: self.findings.intervals(scope, position),
-            interval_count: self.findings.interval_count,
-            seconds: self.findings.seconds(),
-            silent: self.counts.are_silent(&self.selection.metrics()[position], scope),
+            intervals: self.summary.intervals(scope, position),
+            interval_count: self.summary.interval_count,
+            seconds: self.summary.seconds(),
+            all_zero: self.counts.are_all_zero(&self.selection.metrics()[position], scope),
         })
     }
 }

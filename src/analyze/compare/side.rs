@@ -4,7 +4,7 @@ use metrics_dsl::Missing;
 use serde::Serialize;
 
 use super::run::{Measurement, Run};
-use super::work::Kind;
+use super::work::Scaling;
 use crate::analyze::survey::Moments;
 use crate::model::scope::Scope;
 
@@ -41,13 +41,13 @@ impl Side {
         runs: &[Run],
         metric: &str,
         scope: &Scope,
-        kind: Kind,
+        scaling: Scaling,
         work_rate: Option<f64>,
     ) -> Self {
         let measured: Vec<Measurement<'_>> =
             runs.iter().filter_map(|run| run.measurement(metric, scope)).collect();
-        let restate = |value: f64, run: &Measurement<'_>| match (work_rate, kind) {
-            (Some(rate), Kind::Total) => {
+        let restate = |value: f64, run: &Measurement<'_>| match (work_rate, scaling) {
+            (Some(rate), Scaling::Total) => {
                 Ok(value / run.seconds.ok_or(Missing::NotRecorded)? / rate)
             }
             (Some(rate), _) => Ok(value / rate),
@@ -65,7 +65,7 @@ impl Side {
         let (between, deviation) = match &measured[..] {
             [run] if runs.len() == 1 => {
                 // A total varies by the same share as the parts that it is the sum of.
-                let parts = if kind == Kind::Total { run.interval_count as f64 } else { 1.0 };
+                let parts = if scaling == Scaling::Total { run.interval_count as f64 } else { 1.0 };
                 let deviation = run.intervals.moments.deviation();
                 (Between::Intervals, deviation.and_then(|d| restate(d * parts, run).ok()))
             }
@@ -76,7 +76,7 @@ impl Side {
             deviation: deviation.filter(|deviation| value.is_ok() && deviation.is_finite()),
             between,
             coverage: measured.iter().map(|run| run.row.coverage).fold(1.0, f64::min),
-            idle: value.is_ok() && measured.iter().any(|run| run.row.idle || run.silent),
+            idle: value.is_ok() && measured.iter().any(|run| run.row.idle || run.all_zero),
             high: value.is_ok() && measured.iter().any(|run| run.row.high == Some(true)),
             user_only: measured.iter().any(|run| run.row.user_only),
         }

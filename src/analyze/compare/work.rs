@@ -29,7 +29,7 @@ impl FromStr for WorkRates {
 
 /// How a metric depends on time and work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum Scaling {
     /// It grows with the work done in a second.
     Rate,
     /// It grows with that, and with the length of the run.
@@ -40,7 +40,7 @@ pub(crate) enum Kind {
     Other,
 }
 
-impl Kind {
+impl Scaling {
     pub fn of(metric: &MetricDef) -> Self {
         match metric.formula.growth() {
             Some(Growth::RATE) => Self::Rate,

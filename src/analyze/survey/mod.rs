@@ -16,15 +16,15 @@ use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
 use crate::model::text::Significant;
 
-/// Tells whether an interval is shorter than its run's others, as the last one mostly is. A few
-/// events in a few milliseconds make a wild rate, which must not stand beside the others.
+/// Tells whether an interval is shorter than its run's others, as the last one usually is. A few
+/// events in a few milliseconds give a noisy rate, which is not comparable with the others.
 #[derive(Debug)]
-pub(crate) struct Yardstick {
+pub(crate) struct ShortIntervals {
     period_ns: Option<u64>,
     previous_ns: Option<u64>,
 }
 
-impl Yardstick {
+impl ShortIntervals {
     pub fn new(header: &Header) -> Self {
         let period_ns = header.period_ms.map(|ms| ms.saturating_mul(1_000_000));
         Self { period_ns, previous_ns: None }
@@ -38,7 +38,7 @@ impl Yardstick {
     }
 }
 
-/// One division of a run that is being read.
+/// Builds the [`Summary`] of a run, in one aggregation mode.
 #[derive(Debug)]
 pub(crate) struct Survey {
     selection: Selection,
@@ -49,14 +49,14 @@ pub(crate) struct Survey {
     /// Holds the newest sample until it is known whether that is the last.
     newest: Evaluator,
     newest_is_short: bool,
-    yardstick: Yardstick,
+    short_intervals: ShortIntervals,
     plan: Option<Arc<Plan>>,
-    findings: Findings,
+    summary: Summary,
 }
 
-/// What a survey found.
+/// A run's overall values, and how they varied from interval to interval.
 #[derive(Debug, Default)]
-pub(crate) struct Findings {
+pub(crate) struct Summary {
     pub start_ns: u64,
     pub end_ns: u64,
     /// The values over the whole time.
@@ -79,12 +79,12 @@ impl Survey {
             whole: evaluator(),
             newest: evaluator(),
             newest_is_short: false,
-            yardstick: Yardstick::new(header),
+            short_intervals: ShortIntervals::new(header),
             ratios: selection.metrics().iter().map(is_ratio).collect(),
             selection: selection.clone(),
             division,
             plan: None,
-            findings: Findings::default(),
+            summary: Summary::default(),
         }
     }
 
@@ -93,31 +93,31 @@ impl Survey {
         self.close_interval(each_interval);
         self.whole.add(sample);
         self.newest.add(sample);
-        self.newest_is_short = self.yardstick.is_short(sample);
+        self.newest_is_short = self.short_intervals.is_short(sample);
         if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
             self.plan = Some(sample.plan.clone());
             let notes = plan_notes(&sample.plan, &self.selection, &self.division);
-            add_new(&mut self.findings.notes, notes);
+            add_new(&mut self.summary.notes, notes);
         }
     }
 
     /// Gives the rows of the last sample, unless that is short: then it counts in the whole only.
-    pub fn finish(mut self, each_interval: impl FnOnce(&Rows<'_>)) -> Findings {
+    pub fn finish(mut self, each_interval: impl FnOnce(&Rows<'_>)) -> Summary {
         if self.newest_is_short {
             let rows = self.newest.rows();
-            self.findings.short_last_ns = Some(rows.end_ns.saturating_sub(rows.start_ns));
+            self.summary.short_last_ns = Some(rows.end_ns.saturating_sub(rows.start_ns));
         } else {
             self.close_interval(each_interval);
         }
         let (rows, mut notes) = (self.whole.rows(), Notes::default());
         notes.see(&rows);
-        self.findings.notes.extend(notes.summary(false));
-        Findings {
+        self.summary.notes.extend(notes.summary(false));
+        Summary {
             start_ns: rows.start_ns,
             end_ns: rows.end_ns,
             scopes: rows.scopes.to_vec(),
             has_values: notes.has_values(),
-            ..self.findings
+            ..self.summary
         }
     }
 
@@ -128,16 +128,16 @@ impl Survey {
         let rows = self.newest.rows();
         for scope in rows.scopes {
             let blank = || vec![Intervals::default(); rows.metrics.len()];
-            let metrics = self.findings.intervals.entry(scope.scope.clone()).or_insert_with(blank);
+            let metrics = self.summary.intervals.entry(scope.scope.clone()).or_insert_with(blank);
             scope.rows.iter().for_each(|row| metrics[row.metric].add(row, self.ratios[row.metric]));
         }
-        self.findings.interval_count += 1;
+        self.summary.interval_count += 1;
         each_interval(&rows);
         self.newest.clear();
     }
 }
 
-impl Findings {
+impl Summary {
     /// How the metric at this position varied in a scope.
     pub fn intervals(&self, scope: &Scope, metric: usize) -> Intervals {
         let metrics = self.intervals.get(scope);

@@ -59,8 +59,8 @@ pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<
         side,
         file: &run.name,
         label: run.header.label.as_deref(),
-        seconds: run.findings.seconds(),
-        intervals: run.findings.interval_count,
+        seconds: run.summary.seconds(),
+        intervals: run.summary.interval_count,
     });
     let settings = comparison.differences.iter().map(Line::Setting);
     let changes = comparison.metrics.iter().flat_map(|metric| {

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 
 mod json;
-mod table;
+pub(crate) mod table;
 
 use crate::analyze::compare::Comparison;
 
 impl Comparison {
     /// Writes a table for people.
     pub fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
-        table::write(self, out)
+        table::write(self, false, out)
     }
 
     /// Writes one JSON object a line: for each run, each setting that differs, and each change.

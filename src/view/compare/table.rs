@@ -7,39 +7,41 @@ use crate::analyze::compare::change::{Change, Verdict};
 use crate::analyze::compare::side::{Between, Side};
 use crate::analyze::survey::add_new;
 use crate::model::text::{Printable, Significant};
+use crate::view::table::{Column, Layout, Table, Tone};
 
-pub(super) fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(comparison: &Comparison, colour: bool, out: &mut dyn Write) -> io::Result<()> {
     write_runs(comparison, out)?;
     write_settings(comparison, out)?;
 
-    let scopes = || comparison.metrics.iter().flat_map(|metric| &metric.scopes);
-    let width = scopes().map(|(scope, _)| scope.to_string().chars().count()).fold(5, usize::max);
-    let mut widths = [8; 5];
-    for cells in scopes().map(|(_, change)| cells(change)) {
-        widths.iter_mut().zip(cells).for_each(|(width, cell)| *width = cell.len().max(*width));
-    }
-    let write_row = |out: &mut dyn Write, scope: &str, cells: [String; 5], verdict: &str| {
-        write!(out, "  {:width$}", Printable(scope))?;
-        cells.iter().zip(widths).try_for_each(|(cell, width)| write!(out, "  {cell:>width$}"))?;
-        writeln!(out, "  {verdict}")
-    };
-    write_row(out, "scope", ["A", "B", "change", "of A", "spread"].map(String::from), "verdict")?;
+    // The empty first column indents the rows.
+    let labels = [Column::Left(0), Column::Left(0)];
+    let columns = labels.into_iter().chain([Column::Right(8); 5]).chain([Column::Left(0)]);
+    let mut table = Table::of(Layout::new(columns).colour(colour));
+    let titles = ["", "scope", "A", "B", "change", "of A", "spread", "verdict"];
+    table.toned_row(titles.map(|title| (title.to_owned(), Tone::Bold)));
     for metric in &comparison.metrics {
         let unit =
             if metric.unit.is_empty() { String::new() } else { format!(" ({})", metric.unit) };
-        writeln!(out, "\n{}{}", Printable(&metric.name), Printable(&unit))?;
+        table.text("", Tone::Plain);
+        table.text(format!("{}{unit}", metric.name), Tone::Bold);
         for (scope, change) in &metric.scopes {
-            write_row(out, &scope.to_string(), cells(change), &verdict(change))?;
+            let tone = match change.verdict() {
+                Verdict::Worse => Tone::Bad,
+                Verdict::Better => Tone::Good,
+                _ => Tone::Plain,
+            };
+            let cells = [String::new(), scope.to_string()].into_iter().chain(cells(change));
+            table.toned_row(cells.map(|cell| (cell, Tone::Plain)).chain([(verdict(change), tone)]));
         }
     }
-    writeln!(out)?;
+    writeln!(out, "{table}")?;
     footnotes(comparison).iter().try_for_each(|footnote| writeln!(out, "# {footnote}"))
 }
 
 fn write_runs(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     for (side, run) in comparison.named_runs() {
         write!(out, "{side}: {}", Printable(&run.name))?;
-        if let Some(seconds) = run.findings.seconds() {
+        if let Some(seconds) = run.summary.seconds() {
             write!(out, ", {} s", Significant(seconds))?;
         }
         run.header.label.iter().try_for_each(|label| write!(out, ": {}", Printable(label)))?;

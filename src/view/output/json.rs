@@ -5,18 +5,21 @@ use std::ops::Not;
 
 use metrics_dsl::Missing;
 use serde::Serialize;
-use serde_json::{to_string, to_writer};
 
 use super::Printer;
 use crate::analyze::evaluate::{Row, Rows};
 
-/// It keeps what many lines share, since a replay writes millions.
-#[derive(Default)]
-pub(super) struct Json {
-    /// For each metric, the text before its value and the text after it.
-    around_value: Vec<(String, String)>,
-    /// The text up to the scope's name.
-    start: Vec<u8>,
+pub(super) struct Json;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: Option<f64>,
+    scope: &'a str,
+    metric: &'a str,
+    value: Option<f64>,
+    unit: &'a str,
+    #[serde(flatten)]
+    marks: Marks,
 }
 
 /// What stands beside a value in JSON. Each member is left out where it does not apply.
@@ -58,33 +61,17 @@ impl From<&Row> for Marks {
 
 impl Printer for Json {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
-        for metric in rows.metrics.iter().skip(self.around_value.len()) {
-            let (name, unit) = (to_string(&metric.name)?, to_string(&metric.unit.label)?);
-            let around = (format!(r#","metric":{name},"value":"#), format!(r#","unit":{unit}"#));
-            self.around_value.push(around);
-        }
-        self.start.clear();
-        // Room for any time, whose digits vary from one interval to the next.
-        self.start.reserve(128);
-        self.start.extend(br#"{"time":"#);
-        to_writer(&mut self.start, &rows.time())?;
-        self.start.extend(br#","scope":"#);
-        let before_scope = self.start.len();
-        for scope in rows.scopes {
-            self.start.truncate(before_scope);
-            to_writer(&mut self.start, &scope.name)?;
-            for row in &scope.rows {
-                let (before, after) = &self.around_value[row.metric];
-                out.extend_from_slice(&self.start);
-                out.extend_from_slice(before.as_bytes());
-                to_writer(&mut *out, &row.value.ok())?;
-                out.extend_from_slice(after.as_bytes());
-                // There is always a coverage or a reason, so the object is never empty.
-                let brace = out.len();
-                to_writer(&mut *out, &Marks::from(row))?;
-                out[brace] = b',';
-                out.push(b'\n');
-            }
+        for (scope, metric, row) in rows.iter() {
+            let line = Line {
+                time: rows.time(),
+                scope: &scope.name,
+                metric: &metric.name,
+                value: row.value.ok(),
+                unit: &metric.unit.label,
+                marks: row.into(),
+            };
+            serde_json::to_writer(&mut *out, &line)?;
+            out.push(b'\n');
         }
         Ok(())
     }

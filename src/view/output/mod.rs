@@ -53,7 +53,7 @@ impl Format {
     pub fn printer(&self, run: Run<'_>) -> Box<dyn Printer> {
         match self {
             Self::Table => Box::new(table::Table::new(run)),
-            Self::Json => Box::new(json::Json::default()),
+            Self::Json => Box::new(json::Json),
             Self::Csv => Box::new(csv::Csv { needs_header: !run.appends }),
             Self::Perf(layout) => Box::new(perf::Perf::new(layout.clone(), run)),
         }

@@ -1,13 +1,16 @@
 //! `--format table`
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use super::{Printer, Run};
 use crate::analyze::evaluate::{Rows, ScopeRows};
 use crate::model::scope::{Division, Scope};
 use crate::model::text::{Printable, Significant};
+use crate::view::table::{Column, Layout, Tone, width};
 
+const TIME_WIDTH: usize = 10;
 const VALUE_WIDTH: usize = 12;
 
 pub(super) struct Table {
@@ -16,6 +19,8 @@ pub(super) struct Table {
     iommus: HashMap<Scope, String>,
     /// The lines that say what a scope is. An IOMMU's are shown once.
     captions: HashMap<Scope, Vec<String>>,
+    /// Kept from span to span, so that its buffers are.
+    layout: Layout,
     started: bool,
 }
 
@@ -37,7 +42,13 @@ impl Table {
             }
             captions.insert(Scope::Pmu(name.clone()), lines);
         }
-        Self { by_interval: run.by_interval, iommus, captions, started: false }
+        Self {
+            by_interval: run.by_interval,
+            iommus,
+            captions,
+            layout: Layout::new([]),
+            started: false,
+        }
     }
 
     /// Whether the scope is a device, and none of its IOMMU's devices has traffic.
@@ -53,20 +64,24 @@ impl Table {
 
 impl Printer for Table {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
-        let scopes = width("scope", rows.scopes.iter().map(|scope| &*scope.name));
-        let names = width("metric", rows.metrics.iter().map(|metric| &*metric.name));
-        let units = width("unit", rows.metrics.iter().map(|metric| &*metric.unit.label));
+        let time = rows.time().filter(|_| self.by_interval);
+        let skipped = usize::from(time.is_none());
+        let columns = [
+            Column::Right(TIME_WIDTH),
+            widest("scope", rows.scopes.iter().map(|scope| &*scope.name)),
+            widest("metric", rows.metrics.iter().map(|metric| &*metric.name)),
+            Column::Right(VALUE_WIDTH),
+            widest("unit", rows.metrics.iter().map(|metric| &*metric.unit.label)),
+            Column::Left(0),
+        ];
         let first = !std::mem::replace(&mut self.started, true);
         if first {
-            if self.by_interval {
-                write!(out, "{:>10}  ", "time")?;
-            }
-            let (scope, metric, value, unit) = ("scope", "metric", "value", "unit");
-            writeln!(
-                out,
-                "{scope:scopes$}  {metric:names$}  {value:>VALUE_WIDTH$}  {unit:units$}  note"
-            )?;
+            let skipped = usize::from(!self.by_interval);
+            let titles = ["time", "scope", "metric", "value", "unit", "note"].map(plain);
+            self.layout.set_columns(&columns[skipped..]);
+            out.write_all(self.layout.line(titles.into_iter().skip(skipped)).as_bytes())?;
         }
+        self.layout.set_columns(&columns[skipped..]);
 
         let mut hidden = 0;
         for (at, scope) in rows.scopes.iter().enumerate() {
@@ -84,23 +99,13 @@ impl Printer for Table {
             }
             for row in &scope.rows {
                 let metric = &rows.metrics[row.metric];
-                if let Some(time) = rows.time().filter(|_| self.by_interval) {
-                    write!(out, "{time:10.3}  ")?;
-                }
-                write!(
-                    out,
-                    "{:scopes$}  {:names$}  ",
-                    Printable(&scope.name),
-                    Printable(&metric.name)
+                let (time, value) = (Seconds(time.unwrap_or(0.0)), row.value.map(Significant));
+                let value = value.as_ref().map_or(&"-" as &dyn Display, |value| value);
+                let cells: [&dyn Display; 6] =
+                    [&time, &scope.name, &metric.name, value, &metric.unit.label, &row.note()];
+                out.write_all(
+                    self.layout.line(cells.into_iter().skip(skipped).map(plain)).as_bytes(),
                 )?;
-                match row.value {
-                    Ok(value) => write!(out, "{:>VALUE_WIDTH$}", Significant(value))?,
-                    Err(_) => write!(out, "{:>VALUE_WIDTH$}", "-")?,
-                }
-                write!(out, "  {:units$}  ", Printable(&metric.unit.label))?;
-                write!(out, "{}", row.note())?;
-                out.truncate(out.iter().rposition(|byte| *byte != b' ').map_or(0, |last| last + 1));
-                writeln!(out)?;
             }
         }
         if hidden > 0 {
@@ -113,6 +118,18 @@ impl Printer for Table {
     }
 }
 
-fn width<'t>(title: &'t str, texts: impl Iterator<Item = &'t str>) -> usize {
-    texts.chain([title]).map(|text| text.chars().count()).max().unwrap_or(0)
+struct Seconds(f64);
+
+impl Display for Seconds {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:.3}", self.0)
+    }
+}
+
+fn plain<T>(text: T) -> (T, Tone) {
+    (text, Tone::Plain)
+}
+
+fn widest<'t>(title: &'t str, texts: impl Iterator<Item = &'t str>) -> Column {
+    Column::Left(texts.chain([title]).map(width).max().unwrap_or(0))
 }

@@ -8,7 +8,7 @@ use super::html::{Prose, Text};
 use super::plot::{Line, Plot};
 use super::{Panel, Report};
 use crate::analyze::evaluate::{Row, ScopeRows};
-use crate::analyze::survey::{Findings, Intervals};
+use crate::analyze::survey::{Intervals, Summary};
 use crate::model::scope::{Division, Scope};
 use crate::model::text::Significant;
 
@@ -34,10 +34,10 @@ impl Display for Section<'_> {
 
 impl Section<'_> {
     fn figure(&self, panel: &Panel, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Panel { division, findings, traces } = panel;
-        let scopes = findings.scopes.iter().enumerate();
+        let Panel { division, summary, traces } = panel;
+        let scopes = summary.scopes.iter().enumerate();
         let mut entries: Vec<_> =
-            scopes.filter_map(|(at, scope)| Entry::new(findings, scope, at, self.metric)).collect();
+            scopes.filter_map(|(at, scope)| Entry::new(summary, scope, at, self.metric)).collect();
         let is_main = entries.iter().any(|entry| entry.scope.scope == Scope::All);
         if !is_main && entries.iter().all(|entry| entry.row.value == Err(Missing::NoPmu)) {
             return Ok(());
@@ -90,17 +90,12 @@ pub(super) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn new(
-        findings: &Findings,
-        scope: &'a ScopeRows,
-        at: usize,
-        metric: usize,
-    ) -> Option<Self> {
+    pub fn new(summary: &Summary, scope: &'a ScopeRows, at: usize, metric: usize) -> Option<Self> {
         Some(Self {
             scope,
             row: scope.row(metric)?,
-            intervals: findings.intervals(&scope.scope, metric),
-            interval_count: findings.interval_count,
+            intervals: summary.intervals(&scope.scope, metric),
+            interval_count: summary.interval_count,
             class: match scope.scope {
                 Scope::All => format!("s{at} all"),
                 _ => format!("s{at} c{}", at % COLOURS),

@@ -9,7 +9,7 @@ mod page;
 mod plot;
 mod trace;
 
-use crate::analyze::survey::{Findings, Survey};
+use crate::analyze::survey::{Summary, Survey};
 use crate::model::sample::{Header, Samples};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
@@ -46,7 +46,7 @@ pub struct Report {
 #[derive(Debug)]
 struct Panel {
     division: Division,
-    findings: Findings,
+    summary: Summary,
     traces: Traces,
 }
 
@@ -65,8 +65,8 @@ impl Report {
             }
         }
         let main = main.finish();
-        if !main.findings.has_values {
-            let causes = replay.take_warnings().into_iter().chain(main.findings.notes);
+        if !main.summary.has_values {
+            let causes = replay.take_warnings().into_iter().chain(main.summary.notes);
             let causes: String = causes.map(|cause| format!("\n{cause}")).collect();
             return Err(Error::new(format!("no metric has a value in {}{causes}", replay.name())));
         }
@@ -115,10 +115,10 @@ impl PanelReader {
 
     fn finish(self) -> Panel {
         let Self { division, survey, mut traces } = self;
-        let mut findings = survey.finish(|rows| traces.add(rows));
+        let mut summary = survey.finish(|rows| traces.add(rows));
         if matches!(division, Division::Iommu | Division::EachDevice) {
-            findings.scopes.retain(|scope| scope.scope != Scope::All);
+            summary.scopes.retain(|scope| scope.scope != Scope::All);
         }
-        Panel { division, findings, traces }
+        Panel { division, summary, traces }
     }
 }

@@ -32,7 +32,7 @@ impl Display for Page<'_> {
         writeln!(f, "<h1>{name} <small>metric-eval report</small></h1>")?;
         let Header { host, started, .. } = &report.header;
         let length =
-            report.main.findings.seconds().map(|length| format!("{} s", Significant(length)));
+            report.main.summary.seconds().map(|length| format!("{} s", Significant(length)));
         let outline = [Some(&host.name), Some(&host.cpu.name), started.as_ref(), length.as_ref()];
         for fact in outline.into_iter().flatten().filter(|fact| !fact.is_empty()) {
             write!(f, "{} · ", Text(fact))?;
@@ -54,7 +54,7 @@ impl Display for Page<'_> {
 impl Page<'_> {
     fn style(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<style>\n{}", include_str!("style.css"))?;
-        let scopes = self.0.panels().map(|panel| panel.findings.scopes.len()).max();
+        let scopes = self.0.panels().map(|panel| panel.summary.scopes.len()).max();
         for at in 0..scopes.unwrap_or(0) {
             writeln!(f, "figure:has(tr.s{at}:hover) .line:not(.s{at}) {{ opacity: .08 }}")?;
         }
@@ -62,8 +62,8 @@ impl Page<'_> {
     }
 
     fn summary(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let findings = &self.0.main.findings;
-        let Some((all, parts)) = findings.scopes.split_last() else { return Ok(()) };
+        let summary = &self.0.main.summary;
+        let Some((all, parts)) = summary.scopes.split_last() else { return Ok(()) };
         write!(f, r#"<section id="summary"><h2>Summary</h2><table><tr><th>metric<th>unit"#)?;
         parts
             .iter()
@@ -78,7 +78,7 @@ impl Page<'_> {
                     None => f.write_str("<td>")?,
                 }
             }
-            Entry::new(findings, all, 0, at).iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
+            Entry::new(summary, all, 0, at).iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
         }
         writeln!(f, r#"</table><div class="help"><p>{KEY}</p>"#)?;
         let per_column = self.0.main.traces.per_column();
@@ -87,7 +87,7 @@ impl Page<'_> {
                 "each step of a plot spans the least and the greatest of {per_column} intervals"
             )
         });
-        for note in findings.notes.iter().cloned().chain(findings.short_last_note()).chain(coarse) {
+        for note in summary.notes.iter().cloned().chain(summary.short_last_note()).chain(coarse) {
             Prose(&format!("Note: {}.", note.replace('\n', "; "))).fmt(f)?;
         }
         writeln!(f, "</div></section>")
@@ -95,11 +95,11 @@ impl Page<'_> {
 
     fn host(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Report { header, main, .. } = self.0;
-        let findings = &main.findings;
+        let summary = &main.summary;
         let seconds = |ns: u64| Significant(ns as f64 / 1e9);
-        let time = findings.seconds().map(|_| {
-            let (from, to) = (seconds(findings.start_ns), seconds(findings.end_ns));
-            format!("{from} s to {to} s; intervals: {}", findings.interval_count)
+        let time = summary.seconds().map(|_| {
+            let (from, to) = (seconds(summary.start_ns), seconds(summary.end_ns));
+            format!("{from} s to {to} s; intervals: {}", summary.interval_count)
         });
         let command = Some(header.command_line.join(" ")).filter(|line| !line.is_empty());
         let run = [("started", header.started.clone()), ("time", time), ("command", command)];

@@ -11,18 +11,18 @@ use rustix::io::Errno;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::meter;
-use super::team::{Job, Stop, Team, make_room_for};
+use super::runner::{Job, Runner, Stop, reserve_descriptors};
 use super::thread_count;
 use crate::output::{Format, counted};
 
 mod report;
 
-use report::{Run, Sweep};
+use report::{EpollResult, Sweep};
 
 /// The kernel's `EP_MAX_NESTS`.
-const DEEPEST: u32 = 4;
+const MAX_NESTING: u32 = 4;
 
-/// `perf bench` sleeps so long after each pass. With timer slack it comes to some 50 µs.
+/// `perf bench` sleeps this long after each pass. With timer slack it comes to some 50 µs.
 const PAUSE: Duration = Duration::from_nanos(250);
 
 /// Add, modify and delete descriptors in one epoll instance from many threads
@@ -51,7 +51,7 @@ pub struct Options {
     #[arg(short, long)]
     noaffinity: bool,
 
-    /// Hang a chain of so many epoll instances under the shared one
+    /// Nest a chain of this many epoll instances under the shared one
     #[arg(short = 'N', long, value_name = "DEPTH", default_value_t = 0, value_parser = depth)]
     nested: u32,
 
@@ -73,8 +73,8 @@ fn runtime(text: &str) -> std::result::Result<Duration, &'static str> {
 }
 
 fn depth(text: &str) -> std::result::Result<u32, String> {
-    let depth = text.parse().ok().filter(|depth| *depth <= DEEPEST);
-    depth.ok_or_else(|| format!("the kernel nests epoll instances at most {DEEPEST} deep"))
+    let depth = text.parse().ok().filter(|depth| *depth <= MAX_NESTING);
+    depth.ok_or_else(|| format!("the kernel nests epoll instances at most {MAX_NESTING} deep"))
 }
 
 impl Options {
@@ -82,37 +82,37 @@ impl Options {
         let allowed = sched_getaffinity(None).context(|| "cannot read the allowed CPUs")?;
         let cpus: Vec<usize> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
         let sweep = if self.threads.is_empty() { &[cpus.len()][..] } else { &self.threads };
-        let team = Team::new(&self.meter)?;
+        let runner = Runner::new(&self.meter)?;
         // For the largest run, so that a sweep does not fail half way. Three are the shared
-        // instance and the team's pipe.
+        // instance and the runner's pipe.
         let most = sweep.iter().max().map_or(0, |&threads| threads as u64 * u64::from(self.nfds));
-        let needed = make_room_for(most + u64::from(self.nested) + 3)?;
+        let needed = reserve_descriptors(most + u64::from(self.nested) + 3)?;
         if self.verbose {
             cli::tell("note", format_args!("this takes {needed} file descriptors"));
         }
 
         let mut runs = Vec::new();
         for &threads in sweep {
-            if team.interrupted() {
+            if runner.interrupted() {
                 break;
             }
-            let job = Changer::new(&self, &cpus)?;
+            let job = EpollJob::new(&self, &cpus)?;
             if self.verbose {
                 self.describe(threads, &cpus);
             }
-            let finished = team.run(&job, threads, Some(self.runtime))?;
+            let finished = runner.run(&job, threads, Some(self.runtime))?;
             if let Some(error) = finished.states.iter().find_map(|thread| thread.surprise) {
                 cli::tell("warning", format_args!("some calls failed, and do not count: {error}"));
             }
-            runs.push(Run::new(finished, self.nested));
+            runs.push(EpollResult::new(finished, self.nested));
         }
-        team.note_interruption();
+        runner.note_interruption();
         let Self { nfds, nested, randomize, .. } = self;
         format.print(&Sweep {
             fds_per_thread: nfds,
             nested,
             randomize,
-            metrics_of: team.metrics_of(),
+            metrics_of: runner.metrics_of(),
             runs,
         })
     }
@@ -134,7 +134,7 @@ enum Operation {
 
 const OPERATIONS: [Operation; 3] = [Operation::Add, Operation::Modify, Operation::Delete];
 
-struct Changer<'a> {
+struct EpollJob<'a> {
     options: &'a Options,
     cpus: &'a [usize],
     shared: OwnedFd,
@@ -153,7 +153,7 @@ struct Thread {
     surprise: Option<Errno>,
 }
 
-impl<'a> Changer<'a> {
+impl<'a> EpollJob<'a> {
     fn new(options: &'a Options, cpus: &'a [usize]) -> Result<Self> {
         let create = || epoll::create(CreateFlags::CLOEXEC).context(|| "cannot create an epoll");
         let (shared, mut nested) = (create()?, Vec::new());
@@ -185,7 +185,7 @@ impl<'a> Changer<'a> {
     }
 }
 
-impl Job for Changer<'_> {
+impl Job for EpollJob<'_> {
     type State = Thread;
 
     fn descriptors(&self) -> u64 {

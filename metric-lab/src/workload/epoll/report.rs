@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::Thread;
 use crate::output::{Report, Table, cell, counted};
 use crate::workload::meter::{Extent, Metrics};
+use crate::workload::runner::RunOutput;
 use crate::workload::scaling;
 use crate::workload::spread::{Mean, plus_minus};
-use crate::workload::team::Finished;
 
 #[derive(Serialize)]
 pub struct Sweep {
@@ -19,18 +19,18 @@ pub struct Sweep {
     pub randomize: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub metrics_of: Option<Extent>,
-    pub runs: Vec<Run>,
+    pub runs: Vec<EpollResult>,
 }
 
 /// A value for each operation.
 #[derive(Clone, Copy, Serialize)]
-struct Each<T> {
+struct PerOperation<T> {
     add: T,
     r#mod: T,
     del: T,
 }
 
-impl<T> Each<T> {
+impl<T> PerOperation<T> {
     fn from_fn(value: impl FnMut(usize) -> T) -> Self {
         let [add, r#mod, del] = std::array::from_fn(value);
         Self { add, r#mod, del }
@@ -42,18 +42,18 @@ impl<T> Each<T> {
 }
 
 #[derive(Serialize)]
-pub struct Run {
+pub struct EpollResult {
     threads: usize,
     seconds: f64,
     #[serde(flatten)]
-    succeeded: Each<u64>,
+    succeeded: PerOperation<u64>,
     failed: u64,
     /// Calls before the start, to nest instances and to fill the shared one.
     setup_calls: u64,
     /// Those that succeeded.
     calls_per_sec: f64,
-    mean: Each<f64>,
-    spread_percent: Each<Option<f64>>,
+    mean: PerOperation<f64>,
+    spread_percent: PerOperation<Option<f64>>,
     per_thread: Vec<ThreadRow>,
     #[serde(skip_serializing_if = "Metrics::is_empty")]
     metrics: Metrics,
@@ -63,31 +63,31 @@ pub struct Run {
 struct ThreadRow {
     cpu: Option<usize>,
     #[serde(flatten)]
-    succeeded: Each<u64>,
+    succeeded: PerOperation<u64>,
     failed: u64,
 }
 
-impl Run {
+impl EpollResult {
     pub(super) fn new(
-        Finished { states, seconds, metrics }: Finished<Thread>,
+        RunOutput { states, seconds, metrics }: RunOutput<Thread>,
         nested: u32,
     ) -> Self {
         let counts = |operation: usize| states.iter().map(move |it| it.succeeded[operation]);
         let mean = |operation| Mean::of(counts(operation).map(|count| count as f64));
         let row = |it: &Thread| ThreadRow {
             cpu: it.cpu,
-            succeeded: Each::from_fn(|operation| it.succeeded[operation]),
+            succeeded: PerOperation::from_fn(|operation| it.succeeded[operation]),
             failed: it.failed,
         };
         Self {
             threads: states.len(),
             seconds,
-            succeeded: Each::from_fn(|operation| counts(operation).sum()),
+            succeeded: PerOperation::from_fn(|operation| counts(operation).sum()),
             failed: states.iter().map(|it| it.failed).sum(),
             setup_calls: u64::from(nested) + states.iter().map(|it| it.setup_calls).sum::<u64>(),
             calls_per_sec: states.iter().flat_map(|it| it.succeeded).sum::<u64>() as f64 / seconds,
-            mean: Each::from_fn(|operation| mean(operation).mean),
-            spread_percent: Each::from_fn(|operation| mean(operation).spread_percent),
+            mean: PerOperation::from_fn(|operation| mean(operation).mean),
+            spread_percent: PerOperation::from_fn(|operation| mean(operation).spread_percent),
             per_thread: states.iter().map(row).collect(),
             metrics,
         }
@@ -115,7 +115,7 @@ impl Report for Sweep {
         let descriptors = counted(self.fds_per_thread.into(), "descriptor");
         let order = if self.randomize { "at random" } else { "in turn" };
         writeln!(out, "Successful epoll_ctl calls: each thread changes {descriptors} {order}")?;
-        self.runs.iter().try_for_each(|run| run.threads_table().write(out))?;
+        self.runs.iter().try_for_each(|run| write!(out, "\n{}", run.threads_table()))?;
 
         let header = ["threads", "seconds", "add", "mod", "del", "calls/s", "scaling"];
         let metrics = self.runs.iter().take(1).flat_map(|run| run.metrics.headings());
@@ -129,7 +129,7 @@ impl Report for Sweep {
             ];
             table.row(cells.concat().into_iter().chain(run.metrics.cells()));
         }
-        table.write(out)?;
+        write!(out, "\n{table}")?;
         self.metrics_of.iter().try_for_each(|extent| writeln!(out, "{}", extent.legend()))
     }
 }

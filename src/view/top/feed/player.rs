@@ -7,7 +7,7 @@ use metrics_dsl::Catalogue;
 
 use super::{Feed, Pace};
 use crate::Result;
-use crate::analyze::survey::Yardstick;
+use crate::analyze::survey::ShortIntervals;
 use crate::model::sample::{Sample, Samples};
 use crate::model::scope::Division;
 use crate::model::select::Selection;
@@ -20,7 +20,7 @@ const LONGEST_BURST: Duration = Duration::from_millis(50);
 pub(in crate::view::top) struct Player {
     replay: Replay,
     speed: f64,
-    yardstick: Yardstick,
+    short_intervals: ShortIntervals,
     /// The next sample and, if that is short, the one that shows it not to be the last.
     ahead: VecDeque<(Sample, bool)>,
     /// When the next sample is to be shown. `None` for later than a clock can tell.
@@ -41,7 +41,7 @@ impl Player {
             Board::new(replay.header().clone(), selection, Division::widest(replay.plan()));
         board.lacks_devices = replay.plan().devices().is_empty();
         let mut player = Self {
-            yardstick: Yardstick::new(replay.header()),
+            short_intervals: ShortIntervals::new(replay.header()),
             replay,
             speed,
             ahead: VecDeque::new(),
@@ -60,7 +60,7 @@ impl Player {
                 self.ahead.clear();
                 break;
             };
-            self.ahead.push_back((sample.clone(), self.yardstick.is_short(sample)));
+            self.ahead.push_back((sample.clone(), self.short_intervals.is_short(sample)));
         }
         board.warnings.extend(self.replay.take_warnings());
         Ok(())

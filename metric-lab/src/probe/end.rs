@@ -9,14 +9,14 @@ use metric_eval::process::{Child, ChildOutput, Signals, Watched};
 use super::Options;
 use crate::output::Format;
 
-pub struct Until {
+pub struct EndCondition {
     signals: Signals,
     deadline: Option<Instant>,
     child: Option<Child>,
     watched: Option<Watched>,
 }
 
-impl Until {
+impl EndCondition {
     /// Starts the clock, and the command if there is one.
     pub fn start(options: &Options, watched: Option<Watched>, format: Format) -> Result<Self> {
         let signals = Signals::catch()?;
@@ -28,7 +28,7 @@ impl Until {
     }
 
     /// Descriptors that become readable when the run may be over.
-    pub(super) fn alarms(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+    pub(super) fn wake_fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
         self.watched.iter().map(AsFd::as_fd).chain([self.signals.as_fd()])
     }
 

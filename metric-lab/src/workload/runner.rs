@@ -43,7 +43,7 @@ impl Stop<'_> {
     }
 }
 
-pub struct Finished<S> {
+pub struct RunOutput<S> {
     /// Each thread's state, by index.
     pub states: Vec<S>,
     /// From the first thread's start to the last one's end.
@@ -52,22 +52,22 @@ pub struct Finished<S> {
 }
 
 /// What the runs of a sweep share.
-pub struct Team {
+pub struct Runner {
     signals: Signals,
     meter: Option<Meter>,
 }
 
-impl Team {
+impl Runner {
     pub fn new(metrics: &meter::Options) -> Result<Self> {
         Ok(Self { meter: Meter::new(metrics)?, signals: Signals::catch()? })
     }
 
-    /// Whose activity the metrics are of, if there are any.
+    /// What the metrics count, if there are any.
     pub fn metrics_of(&self) -> Option<Extent> {
         self.meter.as_ref().map(Meter::extent)
     }
 
-    /// Says so if a signal has cut the sweep short.
+    /// Prints a note if a signal has cut the sweep short.
     pub fn note_interruption(&self) {
         if self.interrupted() {
             cli::tell(
@@ -88,22 +88,22 @@ impl Team {
         job: &J,
         threads: usize,
         limit: Option<Duration>,
-    ) -> Result<Finished<J::State>> {
+    ) -> Result<RunOutput<J::State>> {
         let asked = &AtomicBool::new(false);
-        // Setting it wakes all threads with one call. `None` sends them home.
+        // Setting it wakes all threads with one call. `None` makes them exit.
         let gate = &OnceLock::<Option<Stop>>::new();
         // A thread drops its share of these once it has prepared, and once it has worked.
         let (preparing, prepared) = mpsc::channel();
         let (done, working) = io::pipe().context(|| "cannot make a pipe")?;
         let working = Arc::new(working);
         let mut measurement = self.meter.as_ref().map(Meter::open).transpose()?;
-        make_room_for(job.descriptors() * threads as u64)?;
+        reserve_descriptors(job.descriptors() * threads as u64)?;
 
         thread::scope(|scope| {
-            let mut members = Vec::new();
+            let mut workers = Vec::new();
             let spawned = (0..threads).try_for_each(|index| {
                 let (preparing, working) = (preparing.clone(), Arc::clone(&working));
-                let member = thread::Builder::new().spawn_scoped(scope, move || {
+                let worker = thread::Builder::new().spawn_scoped(scope, move || {
                     let state = job.prepare(index).map_err(|error| preparing.send(error));
                     drop(preparing);
                     let (mut state, stop) = (state.ok()?, (*gate.wait())?);
@@ -114,8 +114,8 @@ impl Team {
                     drop(working);
                     Some(worked.map(|()| (state, start, end)))
                 });
-                members
-                    .push(member.context(|| format!("cannot start thread {index} of {threads}"))?);
+                workers
+                    .push(worker.context(|| format!("cannot start thread {index} of {threads}"))?);
                 Ok(())
             });
             drop((preparing, working));
@@ -130,13 +130,13 @@ impl Team {
             waited?;
 
             let lost = || Err(Error::new("a thread ended without a result"));
-            let join = |member: thread::ScopedJoinHandle<_>| member.join().ok().flatten();
-            let results = members.into_iter().map(|member| join(member).unwrap_or_else(lost));
+            let join = |worker: thread::ScopedJoinHandle<_>| worker.join().ok().flatten();
+            let results = workers.into_iter().map(|worker| join(worker).unwrap_or_else(lost));
             let results: Vec<(_, Instant, Instant)> = results.collect::<Result<_>>()?;
             let metrics = measurement.map(Measurement::finish).transpose()?.unwrap_or_default();
             let span = results.iter().map(|it| it.1).min().zip(results.iter().map(|it| it.2).max());
             let seconds = span.map_or(0.0, |(start, end)| (end - start).as_secs_f64());
-            Ok(Finished { states: results.into_iter().map(|it| it.0).collect(), seconds, metrics })
+            Ok(RunOutput { states: results.into_iter().map(|it| it.0).collect(), seconds, metrics })
         })
     }
 
@@ -154,7 +154,7 @@ impl Team {
 }
 
 /// Raises the limit on open files so that `more` can be opened, and gives the number in all.
-pub fn make_room_for(more: u64) -> Result<u64> {
+pub fn reserve_descriptors(more: u64) -> Result<u64> {
     let needed = std::fs::read_dir("/proc/self/fd").map_or(64, Iterator::count) as u64 + more;
     allow_descriptors(needed).map(|()| needed)
 }
