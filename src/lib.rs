@@ -59,6 +59,8 @@ pub mod host {
 pub mod output {
     pub use crate::analyze::notes::{Notes, plan_notes};
     pub use crate::store::output_file::{OutputFile, refuse_same_file};
-    pub use crate::view::output::{Format, Marks, PerfLayout, PerfSyntax, Printer, Run};
+    pub use crate::view::output::{
+        CsvColumn, Format, Marks, PerfLayout, PerfSyntax, Printer, Run, Terminal,
+    };
     pub use crate::view::table::Table;
 }

@@ -45,16 +45,34 @@ pub(crate) struct Compact(pub f64);
 
 impl fmt::Display for Compact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Rounded first, since that may carry into the next prefix.
-        let value: f64 = format!("{:.3e}", self.0).parse().unwrap_or(self.0);
-        let prefixes = [(1e12, "T"), (1e9, "G"), (1e6, "M"), (1e3, "k"), (1.0, "")];
-        let (scale, prefix) =
-            prefixes.into_iter().find(|p| value.abs() >= p.0).unwrap_or((1.0, ""));
-        padded(f, |out| match value == 0.0 || (1e-3..1e15).contains(&value.abs()) {
-            true => write!(out, "{}{prefix}", Significant(value / scale)),
-            false => write!(out, "{:.2e}", self.0),
-        })
+        padded(f, |out| write_prefixed(out, self.0, 4, ""))
     }
+}
+
+/// Shows a number to three significant digits, as in `23.0 M`. A small whole one has no decimals.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Short(pub f64);
+
+impl fmt::Display for Short {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_small_and_whole = self.0.abs() < 1000.0 && self.0.fract() == 0.0;
+        if is_small_and_whole { write!(f, "{}", self.0) } else { write_prefixed(f, self.0, 3, " ") }
+    }
+}
+
+fn write_prefixed(out: &mut dyn Write, value: f64, digits: i32, gap: &str) -> fmt::Result {
+    // Rounded first, since that may carry into the next prefix.
+    let rounded: f64 = format!("{value:.*e}", digits as usize - 1).parse().unwrap_or(value);
+    if rounded == 0.0 {
+        return out.write_char('0');
+    } else if !(1e-3..1e15).contains(&rounded.abs()) {
+        return write!(out, "{value:.2e}");
+    }
+    let prefixes = [(1e12, 'T'), (1e9, 'G'), (1e6, 'M'), (1e3, 'k')];
+    let prefix = prefixes.into_iter().find(|(scale, _)| rounded.abs() >= *scale);
+    let scaled = prefix.map_or(rounded, |(scale, _)| rounded / scale);
+    write!(out, "{scaled:.*}", (digits - 1 - magnitude(scaled.abs())).max(0) as usize)?;
+    prefix.iter().try_for_each(|(_, prefix)| write!(out, "{gap}{prefix}"))
 }
 
 /// The power of ten of the first digit of a number above 0.
@@ -123,6 +141,8 @@ mod tests {
         let shown = [0.0, 0.04, 999.0, 999.99, -12_345_678.0, 1.5e-5, 2e15];
         let expected = ["0", "0.04000", "999.0", "1.000k", "-12.35M", "1.50e-5", "2.00e15"];
         assert_eq!(shown.map(|value| Compact(value).to_string()), expected);
+        let short = [3.0, 2.5, 999.6, 23_000_380.0].map(|value| Short(value).to_string());
+        assert_eq!(short, ["3", "2.50", "1.00 k", "23.0 M"]);
     }
 
     #[test]

@@ -1,10 +1,13 @@
 //! Shows values. No view opens a counter or has a formula.
 
 pub mod compare;
+mod fit;
+mod heading;
 pub mod output;
 pub mod report;
 #[cfg(feature = "serve")]
 pub mod serve;
 pub mod table;
+mod time;
 #[cfg(feature = "top")]
 pub mod top;

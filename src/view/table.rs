@@ -142,6 +142,13 @@ impl Table {
         self.lines.push(Line::Cells(cells));
     }
 
+    /// The width of its rows.
+    pub(crate) fn width(&self) -> usize {
+        let Layout { columns, gap, .. } = &self.layout;
+        let widths = columns.iter().map(|(Column::Left(width) | Column::Right(width))| width + gap);
+        widths.sum::<usize>().saturating_sub(*gap)
+    }
+
     /// Adds a line that has no part in the columns.
     pub(crate) fn text(&mut self, text: impl ToString, tone: Tone) {
         self.lines.push(Line::Text(text.to_string(), tone));

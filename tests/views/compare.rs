@@ -154,7 +154,7 @@ fn work_rates_restate_rates_and_totals_but_no_ratio() {
     let outcome = scratch.run(&format!("compare {arguments} --format json"));
     outcome.assert_said(&["only with --work-rate", "differ in length"]);
     let plain = outcome.rows();
-    assert!(["total", rate].iter().all(|metric| plain.row("all", metric)["verdict"] == "higher"));
+    assert_eq!(["total", rate].map(|it| &plain.row("all", it)["verdict"]), ["higher", "worse"]);
     assert_number(plain.row("all", "total"), "/a/deviation", 30.0);
 
     let restated = compare(&scratch, &format!("{arguments} --work-rate 1000,3e3"));
@@ -296,7 +296,62 @@ fn a_rate_is_known_by_its_formula_not_by_its_unit() {
         let rows = compare(&scratch, &format!("a b --metrics-file own.metrics -M hz {flags}"));
         rows.row("all", "hz").clone()
     };
-    assert_eq!(row("")["verdict"], "lower");
+    assert_eq!(row("")["unit"], "Hz");
     let restated = row("--work-rate 10,10");
     assert_eq!([&restated["verdict"], &restated["unit"]], ["better", "Hz per work/s"]);
+}
+
+#[test]
+fn a_cost_per_second_is_judged_against_the_traffic() {
+    let run = |counts: &[u64]| steady(&["mem_trans_total", "cmd_processed_inv"], &[counts]);
+    let scratch = scratch([
+        ("lazy", run(&[6_000_000, 0])),
+        ("strict", run(&[6_000_000, 899_000])),
+        ("faster", run(&[9_000_000, 1_348_500])),
+    ]);
+    let metric = "lpm_iommu_invalidations_per_sec";
+    for (sides, verdict, status) in [
+        ("lazy strict", "worse", 1),
+        ("lazy faster", "worse", 1),
+        ("strict lazy", "better", 0),
+        ("strict faster", "higher", 0),
+    ] {
+        let arguments = format!("{sides} -M {metric}");
+        assert_eq!(compare(&scratch, &arguments).row("all", metric)["verdict"], verdict, "{sides}");
+        assert_eq!(scratch.run(&format!("compare {arguments} --fail-on worse")).status, status);
+    }
+}
+
+#[test]
+fn a_regression_fails_only_past_the_tolerance() {
+    let run =
+        |misses: u64| steady(&["mem_dte_hit", "mem_dte_mis"], &[&[1_000_000 - misses, misses]]);
+    let scratch = scratch([("a", run(100_000)), ("hair", run(100_001)), ("b", run(104_000))]);
+    let gate = |arguments: &str| {
+        scratch.run(&format!("compare {arguments} -M {MISS_RATE} --fail-on worse"))
+    };
+    for arguments in ["a hair", "a b --tolerance 5", "a b --tolerance 4.1%"] {
+        let outcome = gate(arguments);
+        assert!(
+            outcome.status == 0 && outcome.stdout.contains("within the tolerance"),
+            "{outcome:?}"
+        );
+    }
+    for arguments in ["a hair --tolerance 0", "a b", "a b --tolerance 3.9"] {
+        let outcome = gate(arguments);
+        assert!(outcome.status == 1 && outcome.stdout.contains("  worse\n"), "{outcome:?}");
+        assert!(outcome.stderr.contains(&format!("B is worse: {MISS_RATE} in S1, and 1 more")));
+    }
+    gate("a b --tolerance=-1").assert_refused(2, &["0 or more"]);
+}
+
+#[test]
+fn a_gate_that_cannot_judge_does_not_pass() {
+    let dead = steady(&["mem_dte_hit", "mem_dte_mis"], &[&[0, 0]]);
+    let [busy, once] = [&[10, 10][..], &[10]].map(Recording::of_misses);
+    let scratch = scratch([("busy", busy), ("once", once), ("dead", dead)]);
+    for b in ["once", "dead"] {
+        let outcome = scratch.run(&format!("compare busy {b} --fail-on worse"));
+        assert!(outcome.status == 1 && outcome.stderr.contains("could be judged"), "{outcome:?}");
+    }
 }

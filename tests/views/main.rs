@@ -9,6 +9,8 @@ mod compare;
 mod recording;
 mod report;
 #[cfg(feature = "top")]
+mod terminal;
+#[cfg(feature = "top")]
 mod tmux;
 #[cfg(feature = "top")]
 mod top;

@@ -20,9 +20,14 @@ impl Tmux {
             {environment} sh -c 'echo $$ >pid; exec \"$@\"' - '{BINARY}' top {arguments}
             status=$?; stty -g >after; echo $status >status; read -r _"
         );
+        Self::script(scratch, 80, &script)
+    }
+
+    /// Runs a bash script in a window of 24 lines.
+    pub fn script(scratch: Scratch, columns: u16, script: &str) -> Self {
         scratch.write("script", script);
         let tmux = Self(scratch);
-        tmux.command("new-session -d -x 80 -y 24 bash script");
+        tmux.command(&format!("new-session -d -x {columns} -y 24 bash script"));
         tmux
     }
 

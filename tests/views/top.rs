@@ -97,6 +97,43 @@ fn every_way_out_restores_the_terminal() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn it_gives_the_terminal_back_while_it_is_stopped() {
+    let script = format!(
+        "resume() {{ echo stop $1 $(stty -a | grep -o -- '.icanon'); read -r _; fg; }}
+        set -m; sh -c 'echo $$ >pid; exec \"$@\"' - '{BINARY}' top {FAST}
+        resume 1; resume 2; read -r _"
+    );
+    let tmux = Tmux::script(scratch([("in", eventful())]), 80, &script);
+    let state = || tmux.command("display-message -p #{alternate_on},#{cursor_flag}");
+    let first = tmux.wait_for("ended");
+    for stop in [1, 2] {
+        if stop == 1 {
+            drop(tmux.command("send-keys C-z"))
+        } else {
+            tmux.signal("TSTP")
+        }
+        tmux.wait_for(&format!("stop {stop} icanon"));
+        assert_eq!(state(), "0,1\n");
+        assert_eq!(tmux.press("Enter", "ended"), first);
+        assert_eq!(state(), "1,0\n");
+    }
+    tmux.press("s", "highest first");
+}
+
+#[test]
+#[ignore = "needs tmux"]
+fn device_names_stay_readable_at_80_columns() {
+    let events =
+        ["mem_trans_total", "mem_dte_hit", "mem_dte_mis", "cmd_processed", "cmd_processed_inv"];
+    let recording = Recording::new(1, &events)
+        .with("/host/iommus/0/devices/0/names", json!(["enp129s0f0"]))
+        .with("/host/iommus/0/devices/1/names", json!(["nvme10n1"]));
+    let screen = play(recording.sample(1000, |_| (1.0, vec![5; 5]))).wait_for("ended");
+    assert!(screen.contains("more→") && screen.contains("▇ enp129s0f0 nvme10n1\n"), "{screen}");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn it_ends_when_its_terminal_is_gone_even_under_nohup() {
     let tmux = Tmux::top(scratch([("in", eventful())]), "trap '' HUP;", FAST);
     tmux.wait_for("ended");

@@ -40,11 +40,17 @@ impl Counts {
     }
 }
 
-/// For each side, how often a second the most frequent sign of traffic came in its least busy run.
-///
-/// A sign is an event that every run counted. A cost is none, since a change is made so that it
-/// falls; only a ratio that has nothing else goes by its own costs.
-pub(crate) fn of_sides(sides: [&[Run]; 2], metric: &MetricDef, scope: &Scope) -> Option<[f64; 2]> {
+/// The traffic of each side: the rate of its most frequent event.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Traffic {
+    /// In the side's least busy run.
+    pub least: [f64; 2],
+    pub mean: [f64; 2],
+}
+
+/// Only events that every run counted are taken. Costs are not, since a change is made so that they
+/// fall, unless the metric is a ratio that has nothing else.
+pub(crate) fn traffic(sides: [&[Run]; 2], metric: &MetricDef, scope: &Scope) -> Option<Traffic> {
     let (first, runs) = (sides[0].first()?, || sides.into_iter().flatten());
     let common = first.counts.of(scope).map(|(event, _)| event);
     let common: Vec<&str> =
@@ -57,18 +63,22 @@ pub(crate) fn of_sides(sides: [&[Run]; 2], metric: &MetricDef, scope: &Scope) ->
         &|event| is_iommu_event(event) == of_iommus && is_traffic(event),
         &|event| is_own(event) && Scaling::of(metric) == Scaling::Ratio,
     ];
-    let signs = choices.map(|is_sign| Vec::from_iter(common.iter().filter(|it| is_sign(it))));
-    let signs = signs.into_iter().find(|signs| !signs.is_empty())?;
+    let events = choices.map(|is_wanted| Vec::from_iter(common.iter().filter(|it| is_wanted(it))));
+    let events = events.into_iter().find(|events| !events.is_empty())?;
     let of_run = |run: &Run| {
-        let counts = signs.iter().filter_map(|event| run.counts.get(scope, event));
+        let counts = events.iter().filter_map(|event| run.counts.get(scope, event));
         Some(counts.reduce(f64::max)? / run.summary.seconds()?)
     };
-    let least = |runs: &[Run]| runs.iter().try_fold(f64::MAX, |it, run| Some(it.min(of_run(run)?)));
-    Some([least(sides[0])?, least(sides[1])?])
+    let [a, b] = sides.map(|runs| runs.iter().map(of_run).collect::<Option<Vec<f64>>>());
+    let rates = [a?, b?];
+    Some(Traffic {
+        least: rates.each_ref().map(|rates| rates.iter().copied().fold(f64::MAX, f64::min)),
+        mean: rates.map(|rates| rates.iter().sum::<f64>() / rates.len() as f64),
+    })
 }
 
 /// A side that is less busy than this share of the other is nearly idle. A real host is seldom
-/// wholly so: when its workload has died, its other devices still make a little traffic.
+/// completely idle: when its workload has died, its other devices still make a little traffic.
 const NEARLY_IDLE: f64 = 0.01;
 
 /// A side that is less busy than this share of the other is not called the better one.

@@ -9,6 +9,9 @@ use super::side::{Between, Side};
 /// Values that differ by less than this share differ by rounding alone.
 const ROUNDING: f64 = 1e-12;
 
+/// The share of A within which a change is neither better nor worse.
+pub(crate) const DEFAULT_TOLERANCE: f64 = 0.01;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Verdict {
@@ -20,6 +23,7 @@ pub(crate) enum Verdict {
     NearlyIdle,
     /// The side that looks better had much less traffic.
     LessBusy,
+    /// Equal, or within the tolerance.
     Same,
     /// Nothing tells how much the values vary anyway.
     NoSpread,
@@ -31,6 +35,19 @@ pub(crate) enum Verdict {
     Higher,
 }
 
+/// What makes a change better or worse.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Basis {
+    None,
+    /// The way in which the value moved.
+    Value(Direction),
+    /// A cost per second, which must also have moved for each unit of traffic. B had this many
+    /// times the traffic of A.
+    CostPerTraffic {
+        traffic_factor: f64,
+    },
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Change {
     pub sides: [Side; 2],
@@ -39,11 +56,12 @@ pub(crate) struct Change {
     /// Two standard deviations of the difference between one value of A and one of B.
     pub spread: Option<(f64, Between)>,
     pub load: Load,
-    direction: Option<Direction>,
+    pub tolerance: f64,
+    basis: Basis,
 }
 
 impl Change {
-    pub fn new(sides: [Side; 2], direction: Option<Direction>, load: Load) -> Self {
+    pub fn new(sides: [Side; 2], basis: Basis, load: Load) -> Self {
         let [a, b] = sides;
         let values = a.value.ok().zip(b.value.ok()).filter(|_| !a.idle && !b.idle);
         let beyond_rounding = |difference: f64| {
@@ -57,7 +75,14 @@ impl Change {
             .zip(b.deviation)
             .and_then(|(a, b)| beyond_rounding(2.0 * (a * a + b * b).sqrt()));
         let between = if a.between == b.between { a.between } else { Between::Mixed };
-        Self { sides, change, spread: spread.map(|spread| (spread, between)), load, direction }
+        Self {
+            sides,
+            change,
+            spread: spread.map(|spread| (spread, between)),
+            load,
+            tolerance: DEFAULT_TOLERANCE,
+            basis,
+        }
     }
 
     /// The change as a share of A. There is none from 0.
@@ -78,19 +103,40 @@ impl Change {
             }
             None => return Verdict::Missing,
         };
-        match (self.exceeds_spread(), self.direction) {
+        match (self.exceeds_spread(), self.better_direction(change)) {
             _ if self.load.nearly_idle.contains(&true) => Verdict::NearlyIdle,
             _ if change == 0.0 => Verdict::Same,
             (None, _) => Verdict::NoSpread,
             (Some(false), _) => Verdict::WithinSpread,
             (Some(true), None) if change < 0.0 => Verdict::Lower,
             (Some(true), None) => Verdict::Higher,
+            _ if self.relative().is_some_and(|it| it.abs() <= self.tolerance) => Verdict::Same,
             (Some(true), Some(better)) => match (better == Direction::Down) == (change < 0.0) {
                 true if self.load.less_busy[1] => Verdict::LessBusy,
                 true => Verdict::Better,
                 false if self.load.less_busy[0] => Verdict::LessBusy,
                 false => Verdict::Worse,
             },
+        }
+    }
+
+    /// Whether it would have been called worse, had it grown worse.
+    pub fn is_conclusive(&self) -> bool {
+        let is_comparable =
+            self.load.nearly_idle == [false; 2] && self.load.less_busy == [false; 2];
+        self.basis != Basis::None && self.exceeds_spread().is_some() && is_comparable
+    }
+
+    fn better_direction(&self, change: f64) -> Option<Direction> {
+        match self.basis {
+            Basis::None => None,
+            Basis::Value(better) => Some(better),
+            Basis::CostPerTraffic { traffic_factor } => {
+                let expected = self.sides[0].value.ok()? * traffic_factor;
+                let unexplained = (self.sides[1].value.ok()? - expected) * change.signum();
+                let margin = self.spread?.0.max(self.tolerance * expected.abs());
+                (unexplained > margin).then_some(Direction::Down)
+            }
         }
     }
 }

@@ -16,11 +16,12 @@ pub use run::Run;
 pub use work::WorkRates;
 
 use crate::analyze::survey::add_new;
+use crate::model::event::name::is_iommu_event;
 use crate::model::scope::Scope;
 use crate::model::select::Selection;
 use crate::{Error, Result};
-use activity::Load;
-use change::Change;
+use activity::{Load, Traffic};
+use change::{Basis, Change, Verdict};
 use direction::Direction;
 use settings::Difference;
 use side::Side;
@@ -75,6 +76,27 @@ impl Comparison {
         Ok(Self { differences: settings::differences([&a, &b]), metrics, notes, runs: [a, b] })
     }
 
+    /// Calls no change better or worse that is within this many percent of A. The default is 1.
+    pub fn with_tolerance(mut self, percent: f64) -> Self {
+        let changes = self.metrics.iter_mut().flat_map(|metric| &mut metric.scopes);
+        changes.for_each(|(_, change)| change.tolerance = percent / 100.0);
+        self
+    }
+
+    /// The metric and the scope of each change whose verdict is `worse`.
+    pub fn regressions(&self) -> impl Iterator<Item = (&str, &Scope)> {
+        self.metrics.iter().flat_map(|metric| {
+            let worse = metric.scopes.iter().filter(|(_, it)| it.verdict() == Verdict::Worse);
+            worse.map(|(scope, _)| (&*metric.name, scope))
+        })
+    }
+
+    /// Whether a regression could have been seen: some metric with a better direction has values,
+    /// a spread and comparable traffic on both sides.
+    pub fn is_conclusive(&self) -> bool {
+        self.changes().any(Change::is_conclusive)
+    }
+
     /// What a reader must know beside the values.
     pub fn notes(&self) -> &[String] {
         &self.notes
@@ -104,9 +126,7 @@ fn changes(
     let scaling = Scaling::of(metric);
     let rates = work.map(WorkRates::get);
     let work = rates.filter(|_| matches!(scaling, Scaling::Rate | Scaling::Total));
-    // Fewer misses may be less work done, so they are judged only for each unit of work.
-    let comparable = scaling == Scaling::Ratio || work.is_some();
-    let direction = Direction::of(metric, |event| selection.is_cost(event)).filter(|_| comparable);
+    let direction = Direction::of(metric, |event| selection.is_cost(event));
     let side = |at: usize, scope: &Scope| {
         Side::of(sides[at], &metric.name, scope, scaling, work.map(|w| w[at]))
     };
@@ -116,12 +136,26 @@ fn changes(
         add_new(&mut scopes, run.scopes(&metric.name).cloned());
     }
     scopes.sort_by_key(|scope| *scope == Scope::All);
-    let activities: Vec<_> =
-        scopes.iter().map(|scope| activity::of_sides(sides, metric, scope)).collect();
-    let change = |(scope, activity): (Scope, &Option<[f64; 2]>)| {
-        let parts = if scope == Scope::All { &activities[..] } else { &[] };
-        let load = Load::new(*activity, parts, rates);
-        let change = Change::new([side(0, &scope), side(1, &scope)], direction, load);
+    let traffic =
+        Vec::from_iter(scopes.iter().map(|scope| activity::traffic(sides, metric, scope)));
+    let least = Vec::from_iter(traffic.iter().map(|traffic| traffic.map(|it| it.least)));
+    let change = |(at, scope): (usize, Scope)| {
+        let parts = if scope == Scope::All { &least[..] } else { &[] };
+        let load = Load::new(least[at], parts, rates);
+        // A faster run also misses more, so a rate is judged against the work or the traffic.
+        let basis = match (direction, scaling, traffic[at]) {
+            (None, ..) => Basis::None,
+            (Some(better), ..) if scaling == Scaling::Ratio || work.is_some() => {
+                Basis::Value(better)
+            }
+            (Some(Direction::Down), Scaling::Rate, Some(Traffic { mean: [a, b], .. }))
+                if a > 0.0 && metric.formula.events().all(is_iommu_event) =>
+            {
+                Basis::CostPerTraffic { traffic_factor: b / a }
+            }
+            _ => Basis::None,
+        };
+        let change = Change::new([side(0, &scope), side(1, &scope)], basis, load);
         (scope, change)
     };
     MetricChanges {
@@ -130,7 +164,7 @@ fn changes(
             Some(_) => scaling.unit_per_work(&metric.unit),
             None => metric.unit.label.to_string(),
         },
-        scopes: scopes.into_iter().zip(&activities).map(change).collect(),
+        scopes: scopes.into_iter().enumerate().map(change).collect(),
     }
 }
 
@@ -156,8 +190,8 @@ fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<WorkRates>) -> Vec<S
     let about_work = match (work, has(Scaling::Rate) || has(Scaling::Total)) {
         (Some(_), false) => Some("no metric is a rate or a total, so --work-rate changes nothing"),
         (None, true) => Some(
-            "a faster run also misses more, so rates and totals are called better or worse only \
-             with --work-rate",
+            "a faster run also misses more, so an IOMMU's costs per second are judged against its \
+             traffic, and other rates and totals only with --work-rate",
         ),
         _ => None,
     };

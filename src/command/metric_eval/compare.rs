@@ -6,12 +6,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use crate::analyze::compare::change::DEFAULT_TOLERANCE;
 use crate::analyze::compare::{Comparison, Run, WorkRates};
 use crate::command::cli::{self, tell};
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
 use crate::store::replay::Replay;
+use crate::view::compare::table;
+use crate::view::output::Terminal;
 use crate::{Error, Result};
 use clap::ValueHint;
 use metrics_dsl::Catalogue;
@@ -24,7 +27,8 @@ Examples:
   metric-eval compare strict.jsonl lazy.jsonl           Did lazy invalidation help?
   metric-eval compare a1,a2,a3 b1,b2,b3 --from 5        Three runs each, without a warm-up
   metric-eval compare a b --work-rate 1.2e6,1.5e6       For each packet, not each second
-  metric-eval compare a b --per-iommu --format json     Each IOMMU, for a script";
+  metric-eval compare a b --per-iommu --format json     Each IOMMU, for a script
+  metric-eval compare a b --fail-on worse --tolerance 5 In CI";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -43,9 +47,15 @@ pub struct Args {
     /// The packets, I/Os or other work that each side did a second; restates rates for each unit
     #[arg(long, value_name = "A,B")]
     work_rate: Option<WorkRates>,
-    /// The format of the output
-    #[arg(long, default_value = "table")]
-    format: Format,
+    /// Call no change better or worse that is within this many percent of A
+    #[arg(long, value_name = "PERCENT", value_parser = percent, default_value_t = 100.0 * DEFAULT_TOLERANCE)]
+    tolerance: f64,
+    /// Exit with 1 if a metric has this verdict, or if none could be judged
+    #[arg(long, value_name = "VERDICT")]
+    fail_on: Option<FailOn>,
+    /// The format of the output [default: table, in colour on a terminal]
+    #[arg(long)]
+    format: Option<Format>,
     #[command(flatten)]
     window: WindowArgs,
     #[command(flatten, next_help_heading = "Scopes")]
@@ -56,6 +66,17 @@ pub struct Args {
 enum Format {
     Table,
     Json,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    Worse,
+}
+
+fn percent(text: &str) -> Result<f64> {
+    let percent = text.trim_end_matches('%').trim().parse().ok();
+    (percent.filter(|percent: &f64| percent.is_finite() && *percent >= 0.0))
+        .ok_or(Error::usage("give a percentage of 0 or more, as in 5 or 0.5"))
 }
 
 pub fn run(args: Args) -> Result<u8> {
@@ -76,16 +97,33 @@ pub fn run(args: Args) -> Result<u8> {
         side.into_iter().map(|replay| read(replay, &args, &catalogue, &default)).collect()
     };
     let comparison = Comparison::new(read_all(a)?, read_all(b)?, args.work_rate)?;
+    let comparison = comparison.with_tolerance(args.tolerance);
 
     cli::print(|out| match args.format {
-        Format::Table => comparison.write_table(out),
-        Format::Json => comparison.write_json(out),
+        None => table::write(&comparison, Terminal::stdout().is_some_and(|it| it.colour), out),
+        Some(Format::Table) => comparison.write_table(out),
+        Some(Format::Json) => comparison.write_json(out),
     })?;
     comparison.notes().iter().for_each(|note| tell("note", note));
     if !comparison.has_values() {
         return Err(Error::new("no metric has a value on both sides"));
     }
-    Ok(0)
+    match args.fail_on {
+        Some(FailOn::Worse) => refuse_regressions(&comparison).map(|()| 0),
+        None => Ok(0),
+    }
+}
+
+fn refuse_regressions(comparison: &Comparison) -> Result<()> {
+    let worse = comparison.regressions().map(|(metric, scope)| format!("{metric} in {scope}"));
+    match &Vec::from_iter(worse)[..] {
+        [] if comparison.is_conclusive() => Ok(()),
+        [] => Err(Error::new("no metric could be judged, so B may be worse").with_help(
+            "both sides need similar traffic, two runs or intervals, and a metric that is better one way",
+        )),
+        [only] => Err(Error::new(format!("B is worse: {only}"))),
+        [first, rest @ ..] => Err(Error::new(format!("B is worse: {first}, and {} more", rest.len()))),
+    }
 }
 
 fn read(replay: Replay, args: &Args, catalogue: &Catalogue, default: &Division) -> Result<Run> {

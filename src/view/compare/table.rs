@@ -112,6 +112,7 @@ fn verdict(change: &Change) -> String {
         Verdict::Idle => format!("{} idle", which(change.sides.map(|side| side.idle))),
         Verdict::NearlyIdle => format!("{} nearly idle", which(change.load.nearly_idle)),
         Verdict::LessBusy => format!("{} less busy", which(change.load.less_busy)),
+        Verdict::Same if change.change != Some(0.0) => "within the tolerance".to_owned(),
         Verdict::Same => "same".to_owned(),
         Verdict::NoSpread => "spread unknown".to_owned(),
         Verdict::WithinSpread => "within the spread".to_owned(),

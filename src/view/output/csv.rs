@@ -3,38 +3,98 @@
 use std::fmt::{self, Display};
 use std::io::{self, Write};
 
-use super::Printer;
+use clap::ValueEnum;
+
+use super::{Printer, Run};
 use crate::analyze::evaluate::Rows;
+use crate::model::sample::Header;
 use crate::model::text::Printable;
+use crate::view::time;
+
+/// A column of `--format csv`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "snake_case")]
+#[non_exhaustive]
+// Doc comments would make `--help` list them a line each. docs/cli.md describes them.
+#[allow(missing_docs)]
+pub enum CsvColumn {
+    Time,
+    Scope,
+    Metric,
+    Value,
+    Unit,
+    Coverage,
+    Missing,
+    Idle,
+    High,
+    UserOnly,
+    Timestamp,
+    Host,
+    Devices,
+    Estimate,
+}
+
+impl CsvColumn {
+    /// The columns of [`Format::Csv`](super::Format::Csv).
+    pub const DEFAULT: [Self; 10] = {
+        use CsvColumn::*;
+        [Time, Scope, Metric, Value, Unit, Coverage, Missing, Idle, High, UserOnly]
+    };
+}
 
 pub(super) struct Csv {
-    pub needs_header: bool,
+    columns: Vec<CsvColumn>,
+    header: Header,
+    needs_header: bool,
+}
+
+impl Csv {
+    pub fn new(run: Run<'_>, columns: &[CsvColumn]) -> Self {
+        Self { columns: columns.to_vec(), header: run.header.clone(), needs_header: !run.appends }
+    }
 }
 
 impl Printer for Csv {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
         if std::mem::take(&mut self.needs_header) {
-            writeln!(out, "time,scope,metric,value,unit,coverage,missing,idle,high,user_only")?;
+            let columns = self.columns.iter().filter_map(CsvColumn::to_possible_value);
+            let names = Vec::from_iter(columns.map(|column| column.get_name().to_owned()));
+            writeln!(out, "{}", names.join(","))?;
         }
-        let cell = |text| Cell { text, separator: "," };
+        let host = &self.header.host;
         for (scope, metric, row) in rows.iter() {
-            writeln!(
-                out,
-                "{},{},{},{},{},{},{},{},{},{}",
-                OrEmpty(rows.time()),
-                cell(&scope.name),
-                cell(&metric.name),
-                OrEmpty(row.value.ok()),
-                cell(&metric.unit.label),
-                OrEmpty(row.value.ok().map(|_| row.coverage)),
-                OrEmpty(row.value.err()),
-                row.idle,
-                OrEmpty(row.high),
-                row.user_only,
-            )?;
+            for (at, column) in self.columns.iter().enumerate() {
+                out.extend((at > 0).then_some(b','));
+                let mut text = |text: &str| write!(out, "{}", Cell { text, separator: "," });
+                match column {
+                    CsvColumn::Scope => text(&scope.name),
+                    CsvColumn::Metric => text(&metric.name),
+                    CsvColumn::Unit => text(&metric.unit.label),
+                    CsvColumn::Host => text(&host.name),
+                    CsvColumn::Devices => text(&scope.scope.device_names(host)),
+                    CsvColumn::Time => optional(out, rows.time()),
+                    CsvColumn::Timestamp => optional(
+                        out,
+                        time::local(&self.header, rows.end_ns)
+                            .map(|it| format!("{:.3}", it.timestamp())),
+                    ),
+                    CsvColumn::Value => optional(out, row.value.ok()),
+                    CsvColumn::Coverage => optional(out, row.value.ok().map(|_| row.coverage)),
+                    CsvColumn::Missing => optional(out, row.value.err()),
+                    CsvColumn::High => optional(out, row.high),
+                    CsvColumn::Idle => write!(out, "{}", row.idle),
+                    CsvColumn::UserOnly => write!(out, "{}", row.user_only),
+                    CsvColumn::Estimate => write!(out, "{}", row.is_estimate()),
+                }?;
+            }
+            out.push(b'\n');
         }
         Ok(())
     }
+}
+
+fn optional(out: &mut Vec<u8>, value: Option<impl Display>) -> io::Result<()> {
+    value.iter().try_for_each(|value| write!(out, "{value}"))
 }
 
 /// Text as one field, which a spreadsheet will not take for a formula.
@@ -52,13 +112,5 @@ impl Display for Cell<'_> {
         } else {
             write!(f, "{guard}{}", Printable(text))
         }
-    }
-}
-
-struct OrEmpty<T>(Option<T>);
-
-impl<T: Display> Display for OrEmpty<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|value| value.fmt(f))
     }
 }

@@ -2,11 +2,14 @@
 
 use std::io;
 
+mod compact;
 mod csv;
+mod grid;
 mod json;
 mod perf;
 mod table;
 
+pub use csv::CsvColumn;
 pub use json::Marks;
 pub use perf::{PerfLayout, PerfSyntax};
 
@@ -27,6 +30,37 @@ pub enum Format {
     Csv,
     /// One of `perf stat`'s layouts.
     Perf(PerfLayout),
+    /// A grid of scopes and metrics, for a terminal.
+    Compact(Terminal),
+    /// CSV with these columns.
+    CsvColumns(Vec<CsvColumn>),
+}
+
+/// What a table must know of its terminal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Terminal {
+    /// Its width.
+    pub columns: u16,
+    /// Its height.
+    pub rows: u16,
+    /// Whether to use colour.
+    pub colour: bool,
+}
+
+impl Terminal {
+    /// The terminal that stdout is, if it is one.
+    pub fn stdout() -> Option<Self> {
+        let stdout = io::stdout();
+        let size = rustix::termios::tcgetwinsize(&stdout).ok()?;
+        // A serial console has a size of 0.
+        let known = |length, usual| if length > 0 { length } else { usual };
+        Some(Self {
+            columns: known(size.ws_col, 80),
+            rows: known(size.ws_row, 24),
+            colour: anstream::AutoStream::choice(&stdout) != anstream::ColorChoice::Never,
+        })
+    }
 }
 
 /// Writes one span after another in some format.
@@ -54,7 +88,9 @@ impl Format {
         match self {
             Self::Table => Box::new(table::Table::new(run)),
             Self::Json => Box::new(json::Json),
-            Self::Csv => Box::new(csv::Csv { needs_header: !run.appends }),
+            Self::Csv => Box::new(csv::Csv::new(run, &CsvColumn::DEFAULT)),
+            Self::CsvColumns(columns) => Box::new(csv::Csv::new(run, columns)),
+            Self::Compact(terminal) => Box::new(compact::Compact::new(run, *terminal)),
             Self::Perf(layout) => Box::new(perf::Perf::new(layout.clone(), run)),
         }
     }

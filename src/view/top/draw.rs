@@ -3,15 +3,15 @@
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
 use super::board::Board;
-use super::fit::{cut, text};
 use super::view::{Order, View};
 use super::{help, table};
 use crate::model::scope::Scope;
-use crate::model::text::Significant;
+use crate::model::text::{Printable, Significant};
+use crate::view::fit::cut;
 
 const SMALLEST: (u16, u16) = (32, 10);
 
@@ -63,6 +63,11 @@ fn draw_title(frame: &mut Frame<'_>, area: Rect, board: &Board, view: &View, sta
     let [left, right] = Layout::horizontal(widths).areas(area);
     frame.render_widget(line("metric-eval top", &board.header.host.name, left.width.into()), left);
     frame.render_widget(state, right);
+}
+
+/// Text that is not ours, made safe for the terminal.
+pub(super) fn text(text: &str) -> Span<'static> {
+    Span::raw(Printable(text).to_string())
 }
 
 /// A name in bold, and as much of the rest as fits.

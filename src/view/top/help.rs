@@ -7,9 +7,9 @@ use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
 use super::board::Board;
-use super::fit::wrap;
 use super::view::View;
 use crate::model::text::{Printable, paragraphs};
+use crate::view::fit::wrap;
 
 const KEYS: &str = "\
 ↑ ↓ j k  choose a row                  s      sort: busiest, by value, by name

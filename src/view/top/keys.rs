@@ -11,6 +11,8 @@ pub(super) enum Key {
     Back,
     /// Ctrl-C or Ctrl-\, which raw mode gives as keys.
     Interrupt,
+    /// Ctrl-Z.
+    Suspend,
     Up,
     Down,
     Left,
@@ -37,6 +39,7 @@ pub(super) fn decode(mut input: &[u8]) -> Vec<Key> {
             }
             [ESCAPE | 0x08 | 0x7f, ..] => (Some(Key::Back), 1),
             [0x03 | 0x1c, ..] => (Some(Key::Interrupt), 1),
+            [0x1a, ..] => (Some(Key::Suspend), 1),
             [b'\r' | b'\n', ..] => (Some(Key::Enter), 1),
             [byte, ..] => (Some(Key::Char(char::from(*byte))), 1),
         };

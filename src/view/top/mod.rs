@@ -7,8 +7,6 @@ use metrics_dsl::Catalogue;
 mod board;
 mod draw;
 mod feed;
-mod fit;
-mod heading;
 mod help;
 mod keys;
 mod table;
@@ -73,12 +71,14 @@ impl<'a> Top<'a> {
             {
                 Wake::End => return Ok(()),
                 Wake::Due => continue,
+                Wake::Suspend => screen.suspend().map(|()| Vec::new())?,
                 Wake::Redraw(keys) => keys,
             };
             stale = true;
             for key in keys {
                 match self.view.press(key, &self.board) {
                     Some(Action::Quit) => return Ok(()),
+                    Some(Action::Suspend) => screen.suspend_job()?,
                     Some(Action::Focus) => self.feed.focus(self.view.iommu(), &mut self.board)?,
                     Some(Action::Pause) => self.feed.pause(),
                     Some(Action::Step) => self.feed.step(),

@@ -1,6 +1,6 @@
 //! The table: a row for each scope, a column for each metric, and the chosen metric's trend.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -9,18 +9,23 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Cell, Row, Table, TableState};
 
 use super::board::{Board, HISTORY, Point};
-use super::fit::{cut, text};
-use super::heading::{self, Heading};
+use super::draw::text;
 use super::view::{self, View};
 use crate::analyze::evaluate::{self};
 use crate::model::scope::Scope;
 use crate::model::text::{Compact, Printable};
+use crate::view::fit::{cells, cut};
+use crate::view::heading::Heading;
 
 /// Two lines for a metric's name, and one for its unit.
 pub(super) const HEADER_HEIGHT: u16 = 3;
 
-/// The least that the trend and the devices get, together, where the window allows.
-const TAIL_WIDTH: usize = 18;
+/// The narrowest and the widest heading. A column is one cell wider, for the mark of its value.
+const HEADING_WIDTHS: RangeInclusive<usize> = 9..=15;
+
+/// The room that the trend and the devices' names get before another metric does.
+const TREND_WIDTH: usize = 10;
+const DEVICES_WIDTH: usize = 20;
 
 /// How the width is shared out.
 struct Columns {
@@ -32,11 +37,19 @@ struct Columns {
 
 impl Columns {
     /// Scrolls the metrics so that the chosen one is among them.
-    fn fit(width: usize, scope: usize, headings: &[Heading], view: &mut View) -> Self {
-        let scope = scope.min(width.saturating_sub(heading::WIDEST));
+    fn fit(
+        width: usize,
+        scope: usize,
+        names: usize,
+        headings: &[Heading],
+        view: &mut View,
+    ) -> Self {
+        let scope = scope.min(width.saturating_sub(HEADING_WIDTHS.end() + 1));
         let room = width - scope;
-        let needs = |range: Range<usize>| headings[range].iter().map(|h| h.width).sum::<usize>();
-        let fits = |range: Range<usize>| needs(range) + TAIL_WIDTH <= room;
+        let needs =
+            |range: Range<usize>| headings[range].iter().map(|h| h.width + 1).sum::<usize>();
+        let devices = names.clamp("devices".len(), DEVICES_WIDTH);
+        let fits = |range: Range<usize>| needs(range) + TREND_WIDTH + devices <= room;
         let mut metrics = view.metric..headings.len().min(view.metric + 1);
         while metrics.start > view.first_metric && fits(metrics.start - 1..metrics.end) {
             metrics.start -= 1;
@@ -49,12 +62,13 @@ impl Columns {
         }
         view.first_metric = metrics.start;
         let tail = room.saturating_sub(needs(metrics.clone()));
-        let trend = (tail / 2).min(HISTORY + 2);
+        let for_names = names.min(tail / 2).max(devices);
+        let trend = tail.saturating_sub(for_names).max(TREND_WIDTH.min(tail / 2)).min(HISTORY + 2);
         Self { scope, metrics, trend, devices: tail - trend }
     }
 
     fn widths(&self, headings: &[Heading]) -> impl Iterator<Item = u16> {
-        let values = headings[self.metrics.clone()].iter().map(|heading| heading.width);
+        let values = headings[self.metrics.clone()].iter().map(|heading| heading.width + 1);
         let widths = [self.scope].into_iter().chain(values).chain([self.trend, self.devices]);
         widths.map(|width| width as u16)
     }
@@ -69,8 +83,12 @@ pub(super) fn draw(
 ) {
     let name = |line: &view::Line<'_>| text(&(" ".repeat(line.depth) + &line.entry.values.name));
     let widest = lines.iter().map(|line| name(line).width()).fold(13, usize::max);
-    let headings = Heading::of_all(board.selection.metrics());
-    let columns = Columns::fit(area.width.into(), widest + 1, &headings, view);
+    let headings = Heading::of_all(board.selection.metrics(), HEADING_WIDTHS, 2);
+    let devices = |line: &view::Line<'_>| {
+        Printable(&line.entry.values.scope.device_names(&board.header.host)).to_string()
+    };
+    let names = lines.iter().map(|line| cells(&devices(line))).max().unwrap_or(0);
+    let columns = Columns::fit(area.width.into(), widest + 1, names, &headings, view);
     let bars = columns.trend.saturating_sub(2);
 
     let cursor = view.cursor(lines);
@@ -83,8 +101,7 @@ pub(super) fn draw(
             cells = cells.into_iter().map(Cell::reversed).collect();
         }
         cells.push(sparkline(&board.points(&values.scope, view.metric, bars), bars).into());
-        let devices = Printable(&values.scope.device_names(&board.header.host)).to_string();
-        cells.push(cut(&devices, columns.devices).into());
+        cells.push(cut(&devices(line), columns.devices).into());
         let is_sum =
             line.depth == 0 || matches!(values.scope, Scope::Socket(_) | Scope::UnknownSocket);
         Row::new(cells).style(if is_sum { Style::new().bold() } else { Style::new() })
@@ -131,7 +148,7 @@ fn value(row: Option<&evaluate::Row>) -> Line<'static> {
             let sign = if row.is_estimate() { "~" } else { "" };
             let mut number = format!("{sign}{}", Compact(value));
             // It must not be cut, since a part of a number is another number.
-            if number.len() >= heading::NARROWEST {
+            if number.len() > *HEADING_WIDTHS.start() {
                 number = format!("{sign}{value:.0e}");
             }
             if row.high == Some(true) { (number + "!").red() } else { (number + " ").into() }

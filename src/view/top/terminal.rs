@@ -16,7 +16,8 @@ use ratatui::style::Color;
 use ratatui::{Frame, Terminal};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use signal_hook::consts::{SIGQUIT, SIGWINCH};
+use rustix::process::{Signal, kill_current_process_group};
+use signal_hook::consts::{SIGCONT, SIGQUIT, SIGTSTP, SIGWINCH};
 
 use super::keys::{self, Key};
 use crate::collect::process::Signals;
@@ -46,6 +47,9 @@ pub(super) struct Screen {
     signals: Signals,
     quit: Arc<AtomicBool>,
     resized: Arc<AtomicBool>,
+    /// Whether SIGTSTP has come, and whether SIGCONT has.
+    stopping: Arc<AtomicBool>,
+    continued: Arc<AtomicBool>,
     colour: bool,
 }
 
@@ -54,6 +58,8 @@ pub(super) enum Wake {
     Due,
     /// Keys were pressed, or the window has a new size.
     Redraw(Vec<Key>),
+    /// SIGTSTP has come.
+    Suspend,
     /// A signal asks to end, or the terminal is gone.
     End,
 }
@@ -71,34 +77,65 @@ impl Screen {
         });
         let signals = Signals::catch()?;
         let take = || {
-            let (quit, resized) = (Arc::default(), Arc::default());
-            signal_hook::flag::register(SIGQUIT, Arc::clone(&quit))?;
-            signal_hook::flag::register(SIGWINCH, Arc::clone(&resized))?;
+            let flag = |signal| {
+                let flag = Arc::default();
+                signal_hook::flag::register(signal, Arc::clone(&flag)).map(|_| flag)
+            };
+            let (quit, resized) = (flag(SIGQUIT)?, flag(SIGWINCH)?);
+            let (stopping, continued) = (flag(SIGTSTP)?, flag(SIGCONT)?);
             let backend = CrosstermBackend::new(BufWriter::new(io::stdout()));
             let terminal = ManuallyDrop::new(Terminal::new(backend)?);
             let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-            let screen = Self { terminal, signals, quit, resized, colour };
-            TAKEN.store(true, Ordering::SeqCst);
-            terminal::enable_raw_mode()?;
-            execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))?;
+            let screen = Self { terminal, signals, quit, resized, stopping, continued, colour };
+            take_over()?;
             io::Result::Ok(screen)
         };
         take().context(|| "cannot take over the terminal")
     }
 
+    /// Does what Ctrl-Z does outside raw mode: it stops the whole job, with any script around us.
+    pub fn suspend_job(&mut self) -> Result<()> {
+        restore();
+        kill_current_process_group(Signal::TSTP).context(|| "cannot stop the job")?;
+        self.suspend()
+    }
+
+    /// Gives the terminal back and stops. The next draw takes it again.
+    pub fn suspend(&mut self) -> Result<()> {
+        restore();
+        signal_hook::low_level::emulate_default_handler(SIGTSTP).context(|| "cannot stop")?;
+        self.stopping.store(false, Ordering::SeqCst);
+        self.continued.store(true, Ordering::SeqCst);
+        Ok(())
+    }
+
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> Result<()> {
-        let drawn = self.terminal.draw(|frame| {
-            draw(frame);
-            for cell in frame.buffer_mut().content.iter_mut().filter(|_| !self.colour) {
-                cell.set_fg(Color::Reset).set_bg(Color::Reset);
-            }
+        let drawn = self.resume().and_then(|()| {
+            let draw = |frame: &mut Frame<'_>| {
+                draw(frame);
+                for cell in frame.buffer_mut().content.iter_mut().filter(|_| !self.colour) {
+                    cell.set_fg(Color::Reset).set_bg(Color::Reset);
+                }
+            };
+            self.terminal.draw(draw).map(drop)
         });
         // The terminal has hung up, which ends the view as it does between two draws.
         if drawn.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::EIO)) {
             self.quit.store(true, Ordering::SeqCst);
             return Ok(());
         }
-        drawn.map(drop).context(|| "cannot draw on the terminal")
+        drawn.context(|| "cannot draw on the terminal")
+    }
+
+    /// After any stop, SIGSTOP too, the shell has changed the terminal's modes and its contents.
+    fn resume(&mut self) -> io::Result<()> {
+        if self.continued.swap(false, Ordering::SeqCst) {
+            restore();
+            take_over()?;
+            // Both buffers are blank then, as the screen is, so the next frame is drawn whole.
+            self.terminal.swap_buffers();
+        }
+        Ok(())
     }
 
     pub fn wait(&self, deadline: Instant) -> Wake {
@@ -106,6 +143,9 @@ impl Screen {
         let woken = self.signals.wait(Some(deadline), Some(stdin.as_fd()));
         if self.signals.caught().is_some() || self.quit.load(Ordering::SeqCst) {
             return Wake::End;
+        }
+        if self.stopping.load(Ordering::SeqCst) {
+            return Wake::Suspend;
         }
         let mut watched = [PollFd::new(&stdin, PollFlags::IN)];
         if woken && poll(&mut watched, Some(&Timespec::default())) == Ok(1) {
@@ -116,7 +156,7 @@ impl Screen {
                 Ok(length) => Wake::Redraw(keys::decode(&input[..length])),
             };
         }
-        if self.resized.swap(false, Ordering::SeqCst) {
+        if self.resized.swap(false, Ordering::SeqCst) || self.continued.load(Ordering::SeqCst) {
             Wake::Redraw(Vec::new())
         } else {
             Wake::Due
@@ -128,6 +168,12 @@ impl Drop for Screen {
     fn drop(&mut self) {
         restore();
     }
+}
+
+fn take_over() -> io::Result<()> {
+    TAKEN.store(true, Ordering::SeqCst);
+    terminal::enable_raw_mode()?;
+    execute!(io::stdout(), EnterAlternateScreen, Clear(ClearType::All))
 }
 
 /// A terminal that refuses this is gone, and needs it no more.

@@ -19,6 +19,7 @@ pub(super) enum Order {
 /// What a key asks of the event loop.
 pub(super) enum Action {
     Quit,
+    Suspend,
     /// [`View::iommu`] has changed.
     Focus,
     Pause,
@@ -101,6 +102,7 @@ impl View {
         let page = self.page.max(1) as isize;
         match key {
             Key::Interrupt | Key::Char('q') => return Some(Action::Quit),
+            Key::Suspend => return Some(Action::Suspend),
             Key::Char(' ') => return Some(Action::Pause),
             Key::Char('.') => return Some(Action::Step),
             Key::Back | Key::Enter | Key::Char('?' | 'h') if self.help.is_some() => {

@@ -129,7 +129,9 @@ fn options(args: &Args, host: &Host, division: &Division) -> Result<Options> {
     options.cpus = args.subject.cpus.clone();
     options.pids = args.subject.pid.clone();
     options.command = args.command.clone();
-    if args.output.file.is_none() && matches!(args.format(), Format::Json | Format::Csv) {
+    if args.output.file.is_none()
+        && matches!(args.format(), Format::Json | Format::Csv | Format::CsvColumns(_))
+    {
         options.command_output = ChildOutput::Stderr;
     }
     options.traffic = match division {

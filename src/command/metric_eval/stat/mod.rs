@@ -15,6 +15,7 @@ pub use args::{Args, EXAMPLES, ScopeArgs};
 pub use perf_flags::{refuse_perf_flag, refuse_perf_stat};
 
 pub fn run(mut args: Args) -> Result<u8> {
+    args.output.check()?;
     // As in perf.
     args.output.file.take_if(|path| path.as_os_str() == "-");
     let definitions = args.metrics_files.load()?;

@@ -3,14 +3,18 @@
 use std::path::PathBuf;
 
 use super::Args;
-use crate::view::output::{Format, PerfLayout, PerfSyntax};
+use crate::view::output::{CsvColumn, Format, PerfLayout, PerfSyntax, Terminal};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct OutputArgs {
-    /// Our own formats, on stdout [default: table]
+    /// Our own formats, on stdout [default: table, in a compact layout on a terminal]
     #[arg(long, conflicts_with_all = ["json_output", "field_separator", "metric_only"])]
     format: Option<OwnFormat>,
+    /// Print CSV with these columns. If none is a default column, they are added to those
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',',
+        conflicts_with_all = ["json_output", "field_separator", "metric_only"])]
+    columns: Vec<CsvColumn>,
     /// perf's JSON layout, on stderr
     #[arg(short, long, alias = "json", conflicts_with = "field_separator")]
     json_output: bool,
@@ -47,15 +51,36 @@ fn separator(text: &str) -> Result<String> {
     }
 }
 
+impl OutputArgs {
+    pub fn check(&self) -> Result<()> {
+        match self.format {
+            Some(OwnFormat::Table | OwnFormat::Json) if !self.columns.is_empty() => {
+                Err(Error::usage("--columns chooses the columns of CSV")
+                    .with_help("use --format csv"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn csv_columns(&self) -> Vec<CsvColumn> {
+        let is_choice = self.columns.iter().any(|column| CsvColumn::DEFAULT.contains(column));
+        [if is_choice { &[][..] } else { &CsvColumn::DEFAULT }, &self.columns].concat()
+    }
+}
+
 impl Args {
     pub fn format(&self) -> Format {
         let output = &self.output;
         let syntax = match (output.format, &output.field_separator) {
+            _ if !output.columns.is_empty() => return Format::CsvColumns(output.csv_columns()),
             (Some(OwnFormat::Json), _) => return Format::Json,
             (Some(OwnFormat::Csv), _) => return Format::Csv,
             (_, Some(separator)) => PerfSyntax::Separated(separator.clone()),
             _ if output.json_output => PerfSyntax::Json,
             _ if output.metric_only => PerfSyntax::Text,
+            (None, _) if output.file.is_none() => {
+                return Terminal::stdout().map_or(Format::Table, Format::Compact);
+            }
             _ => return Format::Table,
         };
         Format::Perf(PerfLayout {

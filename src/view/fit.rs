@@ -1,22 +1,20 @@
 //! Fits text to a terminal.
 
-use ratatui::text::{Line, Span};
+use unicode_width::UnicodeWidthStr;
 
-use crate::model::text::Printable;
-
-/// Text that is not ours, made safe for the terminal.
-pub(super) fn text(text: &str) -> Span<'static> {
-    Span::raw(Printable(text).to_string())
+/// The number of terminal cells that text takes.
+pub(super) fn cells(text: &str) -> usize {
+    text.width()
 }
 
 /// Cuts text to `width` cells, with an ellipsis where more would follow.
 pub(super) fn cut(text: &str, width: usize) -> String {
-    if Line::from(text).width() <= width {
+    if cells(text) <= width {
         return text.to_owned();
     }
     let mut used = 0;
     let fits = |letter: &char| {
-        used += Line::from(letter.to_string()).width();
+        used += cells(&letter.to_string());
         used < width
     };
     text.chars().take_while(fits).chain(['…']).collect()
@@ -24,7 +22,7 @@ pub(super) fn cut(text: &str, width: usize) -> String {
 
 /// Breaks text into lines of `width` cells: in place of a `separator`, or within too long a word.
 pub(super) fn wrap(text: &str, separator: char, width: usize) -> Vec<String> {
-    let fits = |line: &str| Line::from(line).width() <= width;
+    let fits = |line: &str| cells(line) <= width;
     let (mut lines, mut line) = (Vec::new(), String::new());
     for word in text.split(separator) {
         if !line.is_empty() {
