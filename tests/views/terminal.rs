@@ -17,10 +17,10 @@ const EVENTS: [&str; 8] = [
     "cmd_processed_inv",
 ];
 
-/// Two seconds of eight IOMMUs. The first misses half of its translations, and six are idle.
+/// Two seconds of eight IOMMUs. The first is past its threshold of table reads, and six are idle.
 fn night() -> Recording {
     let counts = |iommu| match iommu {
-        0 => vec![6_000_000, 3_000_000, 3_000_000, 600_000, 0, 0, 7, 0],
+        0 => vec![6_000_000, 4_800_000, 1_200_000, 3_000_000, 0, 0, 7, 0],
         1 => vec![17_000_380, 17_000_380, 0, 0, 0, 0, 0, 1500],
         _ => vec![0; 8],
     };
