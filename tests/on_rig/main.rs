@@ -7,11 +7,13 @@
 use test_support::Rig;
 
 mod devices;
+mod dma;
 mod intervals;
 mod perf_layouts;
 mod pressure;
 mod refusals;
 mod sockets;
+mod tlb;
 
 const READS_PER_MISS: &str = "lpm_iommu_ptw_reads_per_tlb_miss";
 const NESTED: &str = "lpm_iommu_ptw_nested_read_ratio";
