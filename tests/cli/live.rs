@@ -27,23 +27,29 @@ pub fn counting() -> Option<Scratch> {
     Some(scratch)
 }
 
-/// Not a test of its own: the tests below run this binary as a workload with known page faults.
-/// It says that it is ready, and on a line of input touches fresh pages from four new threads.
+/// Touches fresh pages from four new threads. The tests below run it as a workload with known page
+/// faults: it then says that it is ready, and waits for a line of input.
 #[test]
-#[ignore = "a workload for the other tests"]
-fn workload() {
-    let Ok(pages) = std::env::var("WORKLOAD_PAGES") else { return };
-    // Straight to stdout, past the harness.
-    std::io::stdout().write_all(b"ready\n").unwrap();
-    let _ = std::io::stdin().read_line(&mut String::new());
+fn the_workload_faults_on_each_page() {
+    let pages = std::env::var("WORKLOAD_PAGES").map_or(2 * PAGES, |pages| {
+        // Straight to stdout, past the harness.
+        std::io::stdout().write_all(b"ready\n").unwrap();
+        let _ = std::io::stdin().read_line(&mut String::new());
+        pages.parse().unwrap()
+    }) / 4;
     rustix::thread::disable_transparent_huge_pages(true).unwrap();
-    let bytes = pages.parse::<usize>().unwrap() / 4 * rustix::param::page_size();
-    let touch = move || drop(std::hint::black_box(vec![1u8; bytes]));
+    let touch = move || {
+        drop(std::hint::black_box(vec![1u8; pages * rustix::param::page_size()]));
+        let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+        let faults = stat.rsplit(") ").next().unwrap().split(' ').nth(7).unwrap();
+        assert!(faults.parse::<usize>().unwrap() >= pages, "{stat}");
+    };
     (0..4).for_each(|_| std::thread::spawn(touch).join().unwrap());
 }
 
 fn workload_words() -> String {
-    format!("{} --ignored --exact live::workload", std::env::current_exe().unwrap().display())
+    let tests = std::env::current_exe().unwrap();
+    format!("{} --exact live::the_workload_faults_on_each_page", tests.display())
 }
 
 /// Asserts that touching `PAGES` adds that many to what `count` gives.
@@ -118,7 +124,8 @@ fn one_metric_that_cannot_be_counted_does_not_stop_the_rest() {
     assert!(run.rows().value("all", "faulted") > 0.0);
     assert_eq!(run.rows().missing("all", "absent"), "no-pmu");
     run.assert_said(&["no no_pmu PMU"]);
-    assert!(scratch.run("--format json true").rows().0.iter().all(|row| row["value"].is_number()));
+    let overview = scratch.run("--format json true").rows().0;
+    assert!(!overview.is_empty() && overview.iter().all(|row| row["value"].is_number()));
     scratch.run(&format!("{RUN} --per-socket true")).assert_refused(2, &["add -a"]);
 }
 

@@ -42,7 +42,9 @@ fn exported_json_reads_back_to_the_same_json() {
     let contents = |name| {
         files_below(&folder.path(name)).into_iter().map(|it| fs::read_to_string(it).unwrap())
     };
-    contents("first").zip(contents("second")).for_each(|(first, second)| assert_eq!(first, second));
+    let [first, second] = ["first", "second"].map(|name| Vec::from_iter(contents(name)));
+    assert!(first.len() >= 6);
+    assert_eq!(first, second);
 }
 
 #[test]

@@ -27,7 +27,9 @@ fn shapes(run: &Outcome) -> BTreeSet<String> {
     assert_eq!((run.status, run.stdout.as_str()), (0, ""), "{run:?}");
     let lines =
         run.stderr.lines().filter(|line| !line.contains("S1") && !line.contains("Performance"));
-    lines.map(shape).collect()
+    let shapes: BTreeSet<_> = lines.map(shape).collect();
+    assert!(shapes.iter().any(|shape| shape.contains("#.")), "{run:?}");
+    shapes
 }
 
 #[test]

@@ -146,6 +146,7 @@ fn calls_limits_and_offline_cpus() {
 
     let [report] = lines(&iommu);
     assert_eq!(report["metrics_of"], "host");
+    assert!(!items(&report["runs"]).is_empty());
     for run in items(&report["runs"]) {
         let rate = run["metrics"][0]["value"].as_f64().unwrap();
         assert!((80_000.0..120_000.0).contains(&rate), "{run}");

@@ -46,6 +46,7 @@ fn metrics_cover_each_run_and_not_its_warm_up() {
     assert_eq!(report["metrics_of"], "workload");
     assert_eq!(items(&report["runs"]).len(), 4);
     // 256 pages a loop. Populating takes no faults, and a warm-up would add 256.
+    assert_eq!(items(&report["runs"]).len(), 4);
     for (run, faults) in items(&report["runs"]).iter().zip([1024.0, 2048.0, 0.0, 0.0]) {
         let value = run["metrics"][0]["value"].as_f64().unwrap();
         assert!((faults..faults + 100.0).contains(&value), "{run}");
@@ -55,6 +56,7 @@ fn metrics_cover_each_run_and_not_its_warm_up() {
 #[test]
 fn epoll_ctl_in_turn_does_whole_passes_without_a_failure() {
     let report = report(&mut lab("epoll-ctl -t 1,3 -r 0.05 -f 7 -N 4 --format json"));
+    assert_eq!(items(&report["runs"]).len(), 2);
     assert_eq!(items(&report["runs"]).len(), 2);
     for (run, threads) in items(&report["runs"]).iter().zip([1, 3]) {
         let [add, modify, delete] = succeeded(run);
