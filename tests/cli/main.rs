@@ -13,6 +13,7 @@ mod live;
 mod overwriting;
 mod perf_input;
 mod recording;
+mod release;
 mod replay;
 mod sysfs;
 mod usage;

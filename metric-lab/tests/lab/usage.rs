@@ -97,3 +97,9 @@ fn the_manuals_commands_print_what_is_shown() {
     let page = test_support::checkout().join("docs/lab.md");
     assert!(test_support::manual::run_commands(&page, LAB) >= 2);
 }
+
+#[test]
+fn the_flags_and_json_of_the_release_are_kept() {
+    use test_support::release::{assert_kept, run};
+    assert_kept("0.1.0/metric-lab.txt", &run("0.1.0/metric-lab.txt", LAB));
+}

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub mod manual;
+pub mod release;
 mod rig;
 mod rows;
 mod scratch;
