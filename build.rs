@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::{env, fs, io};
 
 use metrics_codegen::{GeneratedFile, perf_json, rust};
-use metrics_dsl::{Catalogue, Compiler, Source};
+use metrics_dsl::{Compiler, Definitions, Source};
 
 const DEFINITIONS: &str = "pmu-events";
 /// Names a folder that gets a copy of the JSON.
@@ -15,7 +15,7 @@ const JSON_DIR: &str = "METRIC_EVAL_JSON_DIR";
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed={DEFINITIONS}");
     println!("cargo::rerun-if-env-changed={JSON_DIR}");
-    compile().and_then(|catalogue| emit(&catalogue)).map_or_else(
+    compile().and_then(|definitions| emit(&definitions)).map_or_else(
         |error| {
             eprintln!("{error}");
             ExitCode::FAILURE
@@ -41,21 +41,21 @@ fn definitions(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn compile() -> Result<Catalogue, Box<dyn Error>> {
+fn compile() -> Result<Definitions, Box<dyn Error>> {
     let mut compiler = Compiler::new();
     for path in definitions(DEFINITIONS.as_ref())? {
         let name = path.to_string_lossy();
         let bytes = fs::read(&path).map_err(|error| format!("cannot read {name}: {error}"))?;
         compiler.add_source(&Source::decode(&name, bytes)?);
     }
-    let compiled = compiler.finish();
-    let messages: String = compiled.diagnostics.iter().map(|it| format!("{it}\n\n")).collect();
-    let catalogue = compiled.catalogue.ok_or(messages.as_str())?;
+    let (definitions, diagnostics) = compiler.finish_all();
+    let messages: String = diagnostics.iter().map(|it| format!("{it}\n\n")).collect();
+    let definitions = definitions.ok_or(messages.as_str())?;
     messages.lines().for_each(|line| println!("cargo::warning={line}"));
-    Ok(catalogue)
+    Ok(definitions)
 }
 
-fn emit(catalogue: &Catalogue) -> Result<(), Box<dyn Error>> {
+fn emit(definitions: &Definitions) -> Result<(), Box<dyn Error>> {
     let write = |file: &GeneratedFile, folder: &Path| {
         let path = folder.join(&file.path);
         file.write_under(folder)
@@ -63,10 +63,10 @@ fn emit(catalogue: &Catalogue) -> Result<(), Box<dyn Error>> {
     };
     let out_dir = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     write(
-        &GeneratedFile { path: "catalogue.rs".into(), contents: rust::tables(catalogue)? },
+        &GeneratedFile { path: "catalogue.rs".into(), contents: rust::all_tables(definitions)? },
         &out_dir,
     )?;
-    for file in perf_json::files(catalogue)? {
+    for file in perf_json::files(definitions)? {
         write(&file, &out_dir)?;
         env::var_os(JSON_DIR).map(|folder| write(&file, folder.as_ref())).transpose()?;
     }

@@ -1,8 +1,8 @@
 //! Static Rust tables, so that a program parses nothing at start-up.
 
 use metrics_dsl::{
-    Catalogue, EventDef, Example, Formula, GroupDef, Input, MetricDef, ModelRange, Models, Node,
-    PmuDef, Text, Unit,
+    Catalogue, Definitions, EventDef, EventUnit, Example, Formula, GroupDef, Input, MetricDef,
+    ModelRange, Models, Node, PmuDef, RangeDef, RelationDef, Text, Unit,
 };
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
@@ -27,6 +27,30 @@ pub fn tables(catalogue: &Catalogue) -> Result<String, syn::Error> {
         };
     })?;
     Ok(prettyplease::unparse(&file))
+}
+
+/// As [`tables`], and `static DEFINITIONS: LazyLock<metrics_dsl::Definitions>`, which borrows them.
+///
+/// # Errors
+/// As [`tables`].
+pub fn all_tables(definitions: &Definitions) -> Result<String, syn::Error> {
+    let event_units = list(&definitions.event_units, event_unit);
+    let relations = list(&definitions.relations, relation);
+    let ranges = list(&definitions.ranges, range);
+    let file = syn::parse2(quote! {
+        #[allow(clippy::approx_constant)]
+        static DEFINITIONS: std::sync::LazyLock<metrics_dsl::Definitions> =
+            std::sync::LazyLock::new(|| {
+                use metrics_dsl::*;
+                use std::borrow::Cow::Borrowed;
+                let mut all = Definitions::from(CATALOGUE.clone());
+                all.event_units = #event_units;
+                all.relations = #relations;
+                all.ranges = #ranges;
+                all
+            });
+    })?;
+    Ok(tables(definitions)? + &prettyplease::unparse(&file))
 }
 
 /// The `const` block gives the slice a static lifetime even as a function's argument.
@@ -85,6 +109,30 @@ fn event(event: &EventDef) -> TokenStream {
             encoding: #encoding, cost: #cost,
         }
     }
+}
+
+fn event_unit(unit: &EventUnit) -> TokenStream {
+    let (path, models, scale) = (text(&unit.path), models(unit.models), number(unit.scale));
+    let unit = option(unit.unit.as_ref(), text);
+    quote!(EventUnit { path: #path, models: #models, scale: #scale, unit: #unit })
+}
+
+fn relation(relation: &RelationDef) -> TokenStream {
+    let [name, description] = [&relation.name, &relation.description].map(text);
+    let [left, right] = [&relation.left, &relation.right].map(formula);
+    let (models, comparison) = (models(relation.models), variant(relation.comparison));
+    quote! {
+        RelationDef {
+            name: #name, description: #description, models: #models,
+            left: #left, comparison: Comparison::#comparison, right: #right,
+        }
+    }
+}
+
+fn range(range: &RangeDef) -> TokenStream {
+    let (metric, models) = (text(&range.metric), models(range.models));
+    let [low, high] = [range.low, range.high].map(|end| option(end.as_ref(), |end| number(*end)));
+    quote!(RangeDef { metric: #metric, models: #models, low: #low, high: #high })
 }
 
 fn group(group: &GroupDef) -> TokenStream {

@@ -3,6 +3,7 @@
 use std::ops;
 use std::sync::Arc;
 
+use crate::quantity::Quantity;
 use crate::source::Span;
 use crate::{BinaryOp, Event, limits};
 
@@ -29,11 +30,18 @@ struct Tree {
 #[derive(Clone, Debug)]
 pub(crate) enum Kind {
     Number(f64),
+    /// A constant with a unit.
+    Measure(f64, Box<Quantity>),
     IntervalSec,
     Literal(Box<str>),
     CpuidMatches(Box<str>),
     /// A `let` or a metric.
     Name(Box<str>),
+    /// The parameter at this position of the function around it.
+    Parameter(usize),
+    Call(Box<Call>),
+    /// The first that the model has.
+    FirstOf(Box<[Expr]>),
     Event(Box<EventUse>),
     /// A metric or an event in perf's JSON, with slashes and no backslashes.
     PerfName(Box<str>),
@@ -51,6 +59,15 @@ pub(crate) enum Kind {
     TooLarge,
 }
 
+/// A call of a function that a file defines.
+#[derive(Clone, Debug)]
+pub(crate) struct Call {
+    pub name: String,
+    /// The place of the name.
+    pub span: Span,
+    pub arguments: Vec<Expr>,
+}
+
 /// A question about an event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Query {
@@ -65,6 +82,8 @@ pub(crate) struct EventUse {
     pub path: String,
     pub path_span: Span,
     pub terms: Vec<Term>,
+    /// Positions in `terms` whose values are still to be worked out from a name.
+    pub constants: Vec<(usize, Expr)>,
     pub modifiers: String,
 }
 
@@ -99,6 +118,7 @@ impl Expr {
             path: format!("{pmu}::{name}"),
             path_span: Span::default(),
             terms: Term::list(terms),
+            constants: Vec::new(),
             modifiers: modifiers.to_owned(),
         })))
     }
@@ -174,7 +194,13 @@ impl Kind {
             Self::If { condition, then, otherwise } => [then, condition, otherwise].map(Some),
             _ => [None; 3],
         };
-        operands.into_iter().flatten()
+        let (list, constants): (&[Expr], &[(usize, Expr)]) = match self {
+            Self::Call(call) => (&call.arguments, &[]),
+            Self::FirstOf(choices) => (choices, &[]),
+            Self::Event(usage) => (&[], &usage.constants),
+            _ => (&[], &[]),
+        };
+        operands.into_iter().flatten().chain(list).chain(constants.iter().map(|(_, name)| name))
     }
 }
 

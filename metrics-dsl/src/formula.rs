@@ -1,5 +1,7 @@
 //! Compiled formulas and the one evaluator.
 
+use std::hash::{Hash, Hasher};
+
 use crate::{BinaryOp, List, Missing, Number, Text, Value};
 
 /// Something that a formula reads.
@@ -25,9 +27,9 @@ pub enum Input {
 }
 
 /// One step of a formula. Operands are the positions of earlier steps.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Node {
-    /// A constant.
+    /// A constant. NaN is a value that is missing on purpose, and equals itself.
     Number(f64),
     /// The input at this position of [`Formula::inputs`].
     Input(u32),
@@ -46,7 +48,33 @@ pub enum Node {
     },
 }
 
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Node {}
+
+impl Hash for Node {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}
+
 impl Node {
+    fn identity(self) -> (u8, u64, u32, u32) {
+        match self {
+            Self::Number(value) if value.is_nan() => (0, u64::MAX, 0, 0),
+            // Adding 0 turns -0 into 0.
+            Self::Number(value) => (0, (value + 0.0).to_bits(), 0, 0),
+            Self::Input(index) => (1, 0, index, 0),
+            Self::Neg(operand) => (2, 0, operand, 0),
+            Self::Binary(op, left, right) => (3, op as u64, left, right),
+            Self::If { condition, then, otherwise } => (4, condition.into(), then, otherwise),
+        }
+    }
+
     /// Its operands, in the order in which they are written.
     pub(crate) fn operands(self) -> impl DoubleEndedIterator<Item = u32> {
         let operands = match self {

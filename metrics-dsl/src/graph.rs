@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use crate::dimension::Dimension;
 use crate::{BinaryOp, Formula, Input, Node, limits};
 
 /// A step's position in a [`Graph`]. Equal formulas have equal ids.
@@ -13,28 +12,18 @@ pub(crate) struct Graph {
     inputs: Vec<Input>,
     input_ids: HashMap<Input, Id>,
     steps: Vec<Step>,
-    step_ids: HashMap<Key, Id>,
+    step_ids: HashMap<Node, Id>,
 }
 
 /// A node, and what is known of the formula that ends in it.
 #[derive(Clone, Copy)]
 pub(crate) struct Step {
     pub node: Node,
-    pub dimension: Dimension,
     /// Whether it can be NaN inside perf.
     pub can_be_missing: bool,
     /// Its operators and operands when written out.
     pub size: u32,
     pub depth: u32,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Number(u64),
-    Input(u32),
-    Neg(Id),
-    Binary(BinaryOp, Id, Id),
-    If(Id, Id, Id),
 }
 
 impl Graph {
@@ -83,15 +72,8 @@ impl Graph {
     }
 
     pub fn add(&mut self, node: Node) -> Id {
-        let key = match node {
-            Node::Number(value) => Key::Number(value.to_bits()),
-            Node::Input(index) => Key::Input(index),
-            Node::Neg(operand) => Key::Neg(operand),
-            Node::Binary(op, left, right) => Key::Binary(op, left, right),
-            Node::If { condition, then, otherwise } => Key::If(condition, then, otherwise),
-        };
         let next = self.steps.len() as Id;
-        let id = *self.step_ids.entry(key).or_insert(next);
+        let id = *self.step_ids.entry(node).or_insert(next);
         if id == next {
             self.steps.push(self.analyse(node));
         }
@@ -99,27 +81,18 @@ impl Graph {
     }
 
     fn analyse(&self, node: Node) -> Step {
-        let dimension = |id| self.step(id).dimension;
-        let (dimension, can_be_missing) = match node {
-            Node::Number(value) => (Dimension::Plain, !value.is_finite()),
-            Node::Input(index) => {
-                let input = &self.inputs[index as usize];
-                let is_fact = matches!(
-                    input,
-                    Input::Literal(_) | Input::HasEvent(_) | Input::CpuidMatches(_)
-                );
-                (Dimension::of(input), !is_fact)
-            }
-            Node::Neg(operand) => (dimension(operand), false),
-            Node::Binary(op, left, right) => (
-                Dimension::after(op, dimension(left), dimension(right)),
-                op == BinaryOp::Div && self.constant(right).is_none_or(|divisor| divisor == 0.0),
+        let can_be_missing = match node {
+            Node::Number(value) => !value.is_finite(),
+            Node::Input(index) => !matches!(
+                self.inputs[index as usize],
+                Input::Literal(_) | Input::HasEvent(_) | Input::CpuidMatches(_)
             ),
-            Node::If { then, otherwise, .. } => {
-                (dimension(then).common(dimension(otherwise)), false)
+            Node::Binary(BinaryOp::Div, _, right) => {
+                self.constant(right).is_none_or(|it| it == 0.0)
             }
+            _ => false,
         };
-        let mut step = Step { node, dimension, can_be_missing, size: 1, depth: 0 };
+        let mut step = Step { node, can_be_missing, size: 1, depth: 0 };
         for operand in node.operands().map(|id| self.step(id)) {
             step.can_be_missing |= operand.can_be_missing;
             step.size = step.size.saturating_add(operand.size);

@@ -40,8 +40,10 @@
 //! assert_eq!(compiled.diagnostics[0].code(), Code::RateUnit);
 //! ```
 
+mod budget;
 mod catalogue;
 mod compile;
+mod definitions;
 mod diagnostic;
 mod diff;
 mod dimension;
@@ -49,7 +51,6 @@ mod encoding;
 mod expr;
 mod formula;
 mod graph;
-mod growth;
 pub mod limits;
 mod model;
 mod perf_json;
@@ -57,6 +58,8 @@ pub mod perf_names;
 mod perf_safe;
 mod perf_tree;
 mod print;
+mod quantity;
+mod rules;
 mod source;
 mod suggest;
 mod syntax;
@@ -66,13 +69,14 @@ mod zen;
 
 pub use catalogue::{Catalogue, Constraint, EventDef, Example, GroupDef, MetricDef, PmuDef};
 pub use compile::{Compiled, Compiler};
+pub use definitions::{Comparison, Definitions, EventUnit, RangeDef, RelationDef};
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
 pub use diff::{Aspect, Change, Witness, diff};
+pub use dimension::Growth;
 pub use expr::{
     Expr, aggr_nr, d_ratio, has_event, interval_sec, max, min, source_count, strcmp_cpuid_str,
 };
 pub use formula::{Formula, Input, Node, Scratch};
-pub use growth::Growth;
 pub use model::{Event, Metric, MetricGroup, Pmu};
 pub use perf_json::PerfJson;
 pub use perf_names::{is_tracepoint, unescaped};
@@ -80,6 +84,7 @@ pub use perf_safe::UnsafeInPerf;
 pub use perf_tree::{PerfTree, TreeCheck};
 pub use source::Source;
 pub use suggest::nearest;
+pub use syntax::format;
 pub use unit::Unit;
 pub use value::{BinaryOp, Missing, Number, Value};
 pub use zen::{ModelRange, Models, Zen};

@@ -19,6 +19,12 @@ pub const FORMULA_BYTES: usize = 64 << 10;
 /// Bytes in a name.
 pub const NAME_BYTES: usize = 256;
 
+/// Parameters of a function.
+pub const PARAMETERS: usize = 64;
+
+/// Steps that calls of functions expand to, in one compilation.
+pub const CALLED_STEPS: usize = 2_000_000;
+
 /// Brackets within brackets, and groups within groups.
 pub const NESTING: usize = 64;
 

@@ -4,7 +4,18 @@ use std::ops::RangeBounds;
 
 use crate::expr::Term;
 use crate::source::Span;
-use crate::{Code, Constraint, Expr, Models, Unit};
+use crate::{Code, Comparison, Constraint, Expr, Models, Unit};
+
+/// The keys of a metric's JSON that only perf acts on. They are carried through unchanged.
+pub(crate) const PERF_KEYS: [&str; 7] = [
+    "AggregationMode",
+    "Compat",
+    "DefaultMetricgroupName",
+    "DefaultShowEvents",
+    "MetricgroupNoGroup",
+    "PerPkg",
+    "Unit",
+];
 
 /// What every definition has.
 #[derive(Clone, Debug)]
@@ -80,13 +91,23 @@ pub struct Event {
     pub(crate) terms: Vec<Term>,
     pub(crate) known_as: Option<String>,
     pub(crate) cost: bool,
+    pub(crate) scale: Option<f64>,
+    pub(crate) unit: Option<String>,
 }
 
 impl Event {
     /// An event that the kernel lists under `pmu`. perf spells it `pmu/name/`.
     pub fn new(pmu: &str, name: &str, description: &str) -> Self {
         let head = Head::new(name, description);
-        Self { head, pmu: pmu.to_owned(), terms: Vec::new(), known_as: None, cost: false }
+        Self {
+            head,
+            pmu: pmu.to_owned(),
+            terms: Vec::new(),
+            known_as: None,
+            cost: false,
+            scale: None,
+            unit: None,
+        }
     }
 
     /// A tracepoint. perf spells it `system:name`.
@@ -123,9 +144,18 @@ pub struct Metric {
     pub(crate) unit_span: Span,
     pub(crate) formula: Expr,
     pub(crate) threshold: Option<Expr>,
+    pub(crate) range: Option<ValueRange>,
     pub(crate) examples: Vec<Case>,
     pub(crate) constraint: Option<Constraint>,
     pub(crate) perf_keys: Vec<(&'static str, String)>,
+}
+
+/// A `#[range]` that is yet to be checked.
+#[derive(Clone, Debug)]
+pub(crate) struct ValueRange {
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+    pub span: Span,
 }
 
 /// An example that is yet to be checked.
@@ -147,6 +177,7 @@ impl Metric {
             unit_span: Span::default(),
             formula: formula.into(),
             threshold: None,
+            range: None,
             examples: Vec::new(),
             constraint: None,
             perf_keys: Vec::new(),
@@ -197,10 +228,23 @@ pub struct MetricGroup {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Member {
-    Let(Head, Expr),
+    /// A `let`, a function or a relation.
+    Formula(Head, Role, Expr),
     Metric(Box<Metric>),
     Group(MetricGroup),
     Use(String, Span),
+}
+
+/// What a named formula is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// A `let` or a metric.
+    Value,
+    Function {
+        parameters: usize,
+    },
+    /// Its formula is `left < right`, so that the sides are checked as those of any comparison.
+    Relation(Comparison),
 }
 
 impl MetricGroup {
@@ -230,7 +274,7 @@ impl MetricGroup {
     /// Names a formula within it, as `let` does. [`Expr::name`] refers to it.
     #[must_use]
     pub fn binding(self, name: &str, formula: impl Into<Expr>) -> Self {
-        self.with(Member::Let(Head::new(name, ""), formula.into()))
+        self.with(Member::Formula(Head::new(name, ""), Role::Value, formula.into()))
     }
 
     /// Adds a metric that is defined elsewhere, as `use` does.

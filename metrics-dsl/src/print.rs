@@ -147,17 +147,22 @@ impl Unit {
 }
 
 impl MetricDef {
-    /// The threshold for people to read, with `value` for the metric's value in its unit.
-    pub fn threshold_text(&self) -> Option<String> {
+    /// The threshold, which reads the metric's value in its unit as an event called `value`, and
+    /// before the unit's scale as an event of the metric's name.
+    pub fn threshold_of_value(&self) -> Option<Formula> {
         let mut graph = Graph::default();
         let root = graph.import(self.threshold.as_ref()?);
         let unscaled = graph.import(&self.formula);
         let value = graph.scaled(unscaled, self.unit.scale);
-        let named = graph.formula_with(root, |id| match id {
+        graph.formula_with(root, |id| match id {
             _ if id == value => Some(Input::Event("value".into())),
             _ => (id == unscaled).then(|| Input::Event(self.name.clone())),
-        });
-        Some(format!("{:#}", named?))
+        })
+    }
+
+    /// The threshold for people to read, with `value` for the metric's value in its unit.
+    pub fn threshold_text(&self) -> Option<String> {
+        Some(format!("{:#}", self.threshold_of_value()?))
     }
 }
 

@@ -4,6 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE};
+
 use crate::{Code, Diagnostic, limits};
 
 /// A named text, with no byte-order mark and with `\n` line ends. Cloning it is cheap.
@@ -36,27 +38,23 @@ impl Source {
             let message = format!("{name} is larger than {} MiB", limits::FILE_BYTES >> 20);
             return Err(Diagnostic::new(Code::Limit, message).help("split it into several files"));
         }
-        let decoded = match bytes[..] {
-            [0xff, 0xfe, ..] | [1..0x80, 0, ..] => from_utf16(&bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..0x80, ..] => from_utf16(&bytes, u16::from_be_bytes),
-            _ => String::from_utf8(bytes).map_err(|error| {
-                let good = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                String::from_utf8_lossy(good).into_owned()
-            }),
+        // A byte-order mark overrides this.
+        let encoding = match bytes[..] {
+            [1..0x80, 0, ..] => UTF_16LE,
+            [0, 1..0x80, ..] => UTF_16BE,
+            _ => UTF_8,
         };
-        let (good, problem) = match decoded {
-            Ok(text) => match first_control(&text) {
-                None => return Ok(Self::new(name, text)),
-                Some((at, c)) => {
-                    (text[..at].to_owned(), format!("control character U+{:04X}", u32::from(c)))
-                }
-            },
-            Err(good) => {
-                let end = first_control(&good).map_or(good.len(), |(at, _)| at);
-                (good[..end].to_owned(), "bytes that are neither UTF-8 nor UTF-16".to_owned())
+        let (text, _, is_damaged) = encoding.decode(&bytes);
+        let (end, problem) = match first_control(&text) {
+            control if is_damaged => {
+                let damage = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+                let end = control.map_or(damage, |(at, _)| at.min(damage));
+                (end, "bytes that are neither UTF-8 nor UTF-16".to_owned())
             }
+            Some((at, c)) => (at, format!("control character U+{:04X}", u32::from(c))),
+            None => return Ok(Self::new(name, text)),
         };
-        let good = Self::new(name, good);
+        let good = Self::new(name, &text[..end]);
         let end = good.text().len();
         Err(Diagnostic::new(Code::NotText, format!("the file holds {problem}"))
             .at(&good.span(end..end), "the text is readable up to here")
@@ -103,19 +101,6 @@ impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Source").field(&self.name()).finish()
     }
-}
-
-/// The text, or else as much of it as is sound.
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let (pairs, odd_byte) = bytes.as_chunks();
-    let mut text = String::new();
-    for c in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        match c {
-            Ok(c) => text.push(c),
-            Err(_) => return Err(text),
-        }
-    }
-    if odd_byte.is_empty() { Ok(text) } else { Err(text) }
 }
 
 /// Whether a terminal would act on `c`, or let it reorder the text around it.

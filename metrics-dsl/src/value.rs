@@ -58,7 +58,7 @@ pub enum Missing {
     UnknownLocation,
     /// The recording does not hold the event.
     NotRecorded,
-    /// A division or remainder by zero, or an overflow.
+    /// A division or remainder by zero, an overflow, or a formula's own `missing()`.
     Undefined,
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use metrics_dsl::Catalogue;
+use metrics_dsl::{Catalogue, Definitions};
 
 use super::cli::tell;
 use crate::Result;
@@ -17,6 +17,17 @@ use crate::store::definitions::{Messages, compile_into, load_into, show};
 /// # Errors
 /// As [`compile`].
 pub fn load(paths: &[PathBuf]) -> Result<Cow<'static, Catalogue>> {
+    Ok(match load_all(paths)? {
+        Cow::Borrowed(all) => Cow::Borrowed(&all.catalogue),
+        Cow::Owned(all) => Cow::Owned(all.catalogue),
+    })
+}
+
+/// As [`load`], with the units, relations and ranges.
+///
+/// # Errors
+/// As [`compile`].
+pub fn load_all(paths: &[PathBuf]) -> Result<Cow<'static, Definitions>> {
     with_messages(|messages| load_into(paths, messages))
 }
 

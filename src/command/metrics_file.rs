@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use metrics_dsl::Catalogue;
-
 use super::definitions::with_messages;
 use crate::Result;
 use crate::store::definitions::load_into;
@@ -21,13 +19,13 @@ pub struct MetricsFiles {
 
 /// The built-in metrics with the loaded ones.
 pub(crate) struct Definitions {
-    pub catalogue: Cow<'static, Catalogue>,
+    pub catalogue: Cow<'static, metrics_dsl::Definitions>,
     files: Vec<PathBuf>,
 }
 
 impl MetricsFiles {
     /// The built-in metrics with those of the files.
-    pub fn catalogue(&self) -> Result<Cow<'static, Catalogue>> {
+    pub fn catalogue(&self) -> Result<Cow<'static, metrics_dsl::Definitions>> {
         Ok(self.load()?.catalogue)
     }
 

@@ -7,6 +7,7 @@ mod commands;
 mod diagnostics;
 mod diff;
 mod eval;
+mod fmt;
 mod formulas;
 mod gate;
 mod install;

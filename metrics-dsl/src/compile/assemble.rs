@@ -1,24 +1,43 @@
-//! Compiles every metric for every model, and joins the models on which it comes out the same.
+//! Compiles every definition for every model, and joins the models on which it comes out the same.
 
 use std::collections::BTreeSet;
 
-use super::lower::{Lack, Lowerer, Site, too_large};
-use super::report::{Report, Rules};
+use super::lower::{Lack, Lowerer, Operand, Site, too_large};
+use super::ranges::Search;
+use super::report::Report;
 use super::symbols::{Definition, Symbols};
-use super::{counters, lacks, order, units, unused};
+use super::{counters, lacks, order, relations, units, unused};
 use crate::graph::{Graph, Id};
-use crate::{Code, Diagnostic, Formula, List, Metric, MetricDef, Models, Text, Zen, limits};
+use crate::model::{Head, Role};
+use crate::quantity::Quantity;
+use crate::rules::Rules;
+use crate::{
+    BinaryOp, Code, Diagnostic, Formula, List, Metric, MetricDef, Models, Node, RangeDef,
+    RelationDef, Text, Zen, limits,
+};
 
-/// What became of one metric.
+#[derive(Default)]
+pub(super) struct Assembled {
+    pub metrics: Vec<MetricDef>,
+    pub relations: Vec<RelationDef>,
+    pub ranges: Vec<RangeDef>,
+}
+
+/// What became of one metric or relation.
 #[derive(Clone, Default)]
 struct Variants {
     compiled: Vec<MetricDef>,
+    relations: Vec<RelationDef>,
     lacks: Vec<Lack>,
 }
 
-pub(super) fn metrics(symbols: &Symbols, report: &mut Report) -> Vec<MetricDef> {
+pub(super) fn all(
+    symbols: &Symbols,
+    base_relations: &[RelationDef],
+    report: &mut Report,
+) -> Assembled {
     let mut all = vec![Variants::default(); symbols.definitions.len()];
-    let mut bytes = 0;
+    let (mut bytes, mut called_steps) = (0, 0);
     let known = report.known_models();
     let generations =
         (1..=u8::MAX).map(|zen| Some(Zen(zen))).take_while(|&zen| known.contains(zen));
@@ -33,24 +52,47 @@ pub(super) fn metrics(symbols: &Symbols, report: &mut Report) -> Vec<MetricDef> 
         }
         let order = order::order(symbols, zen, report);
         let lowered = vec![Err(Vec::new()); symbols.definitions.len()];
-        let mut model = Lowerer { symbols, report, zen, graph: Graph::default(), lowered };
+        let (graph, calls, called_steps) = (Graph::default(), Vec::new(), &mut called_steps);
+        let mut model =
+            Lowerer { symbols, report, zen, graph, lowered, calls, depth: 0, called_steps };
         for &at in &order {
             let definition = &symbols.definitions[at];
-            model.lowered[at] = model.lower(&definition.formula, Site::formula(definition));
+            let mut lowered = model.lower(&definition.formula, Site::formula(definition));
+            if let (Ok(it), Some(metric), true) =
+                (&mut lowered, &definition.metric, definition.rules.is_json)
+            {
+                it.quantity = units::as_json_means(metric, it.quantity);
+            }
+            model.lowered[at] = lowered;
         }
         for at in order {
             let definition = &symbols.definitions[at];
-            let Some(metric) = definition.metric.as_deref() else { continue };
             if definition.rules.is_context || !needs_it(definition) {
                 continue;
             }
-            match model.lowered[at]
-                .clone()
-                .and_then(|root| model.metric(definition, metric, root, &mut bytes))
-            {
-                Ok(compiled) => all[at].add(compiled, definition, zen, model.report),
-                Err(lacks) if all[at].lacks.len() < 8 => all[at].lacks.extend(lacks),
-                Err(_) => {}
+            let (root, offered) = (model.lowered[at].clone(), definition.head.models);
+            let models =
+                if offered == Models::Any { offered } else { model.report.one_model(offered, zen) };
+            let added = match (&definition.metric, definition.role) {
+                (Some(metric), _) => root
+                    .and_then(|root| model.metric(definition, metric, root, &mut bytes))
+                    .map(|it| all[at].add(MetricDef { models, ..it }, definition, model.report)),
+                (None, Role::Relation(comparison)) => root
+                    .and_then(|root| model.sides(definition, root.id, &mut bytes))
+                    .map(|sides| {
+                        relations::add(
+                            &mut all[at].relations,
+                            definition,
+                            zen,
+                            comparison,
+                            sides,
+                            model.report,
+                        )
+                    }),
+                _ => continue,
+            };
+            if all[at].lacks.len() < 8 {
+                all[at].lacks.extend(added.err().into_iter().flatten());
             }
             if bytes > limits::COMPILED_BYTES {
                 let message =
@@ -59,31 +101,48 @@ pub(super) fn metrics(symbols: &Symbols, report: &mut Report) -> Vec<MetricDef> 
                     Rules::default(),
                     Diagnostic::new(Code::Limit, message).at(&definition.head.span, ""),
                 );
-                return Vec::new();
+                return Assembled::default();
             }
         }
     }
-    for (definition, variants) in symbols.definitions.iter().zip(&all) {
-        variants.lacks.iter().for_each(|lack| lacks::report(definition, lack, report));
-    }
     unused::report(symbols, report);
-    let own = all.into_iter().filter(|it| it.lacks.is_empty()).flat_map(|it| it.compiled);
-    own.chain(borrowed(symbols)).collect()
+    let mut assembled = Assembled::default();
+    for (definition, variants) in symbols.definitions.iter().zip(&mut all) {
+        // A relation holds on the models that have its events. It needs only one.
+        if variants.relations.is_empty() {
+            variants.lacks.iter().for_each(|lack| lacks::report(definition, lack, report));
+        }
+        assembled.relations.append(&mut variants.relations);
+    }
+    relations::inherit(&mut assembled.relations, base_relations);
+
+    let mut search = Search::new(&assembled.relations, known);
+    for (definition, variants) in symbols.definitions.iter().zip(all) {
+        let Some(metric) = definition.metric.as_deref().filter(|_| variants.lacks.is_empty())
+        else {
+            continue;
+        };
+        let mut searched = variants.compiled.iter().filter(|_| !definition.rules.is_json);
+        if let Some(error) = searched.find_map(|variant| search.check(metric, variant)) {
+            report.add(definition.rules, error);
+        }
+        assembled.ranges.extend(metric.range.as_ref().map(|range| {
+            let Head { name, models, .. } = &definition.head;
+            RangeDef {
+                metric: name.clone().into(),
+                models: *models,
+                low: range.low,
+                high: range.high,
+            }
+        }));
+        assembled.metrics.extend(variants.compiled);
+    }
+    assembled.metrics.extend(borrowed(symbols));
+    assembled
 }
 
 impl Variants {
-    fn add(
-        &mut self,
-        mut metric: MetricDef,
-        definition: &Definition,
-        zen: Option<Zen>,
-        report: &mut Report,
-    ) {
-        if let (Some(Zen(zen)), Models::Zen { last, .. }) = (zen, definition.head.models) {
-            // The newest model stands for those to come.
-            let is_newest = report.newest == Some(Zen(zen));
-            metric.models = Models::Zen { first: zen, last: if is_newest { last } else { zen } };
-        }
+    fn add(&mut self, metric: MetricDef, definition: &Definition, report: &mut Report) {
         let Some(previous) = self.compiled.last_mut() else { return self.compiled.push(metric) };
         if previous.formula == metric.formula && previous.threshold == metric.threshold {
             previous.models = previous.models.hull(metric.models);
@@ -102,7 +161,7 @@ impl Lowerer<'_> {
         &mut self,
         user: &Definition,
         metric: &Metric,
-        root: Id,
+        Operand { id: root, quantity, .. }: Operand,
         bytes: &mut usize,
     ) -> Result<MetricDef, Vec<Lack>> {
         let (head, rules) = (&user.head, user.rules);
@@ -112,9 +171,10 @@ impl Lowerer<'_> {
         }
         let formula = self.extract(root, user, bytes)?;
         let threshold = metric.threshold.as_ref().map(|threshold| {
-            let value = self.graph.scaled(root, metric.unit.scale);
-            let id = self.lower(threshold, Site::attribute(user, Some(value)))?;
-            self.extract(id, user, bytes)
+            let scaled = quantity.after(BinaryOp::Mul, Quantity::constant(metric.unit.scale));
+            let value = Operand::new(self.graph.scaled(root, metric.unit.scale), scaled);
+            let test = self.lower(threshold, Site::attribute(user, Some(value)))?;
+            self.extract(test.id, user, bytes)
         });
         let mut examples = Vec::new();
         for case in &metric.examples {
@@ -146,14 +206,26 @@ impl Lowerer<'_> {
         };
         *bytes += compiled.groups.iter().map(|name| name.len() + size_of::<Text>()).sum::<usize>();
 
-        let unit =
-            units::check_unit(metric, &compiled.formula, self.graph.step(root).dimension, rules);
+        let unit = units::check_unit(metric, &compiled.formula, quantity, rules);
         let counters = counters::check(&self.symbols.events, head, &compiled, self.zen);
         let in_perf = (!rules.is_json).then(|| self.check_for_perf(metric, &compiled, bytes));
         for diagnostic in [unit, counters, in_perf.flatten()].into_iter().flatten() {
             self.report.add(rules, diagnostic);
         }
         Ok(compiled)
+    }
+
+    /// The two sides of a relation.
+    fn sides(
+        &mut self,
+        user: &Definition,
+        root: Id,
+        bytes: &mut usize,
+    ) -> Result<[Formula; 2], Vec<Lack>> {
+        let Node::Binary(_, left, right) = self.graph.step(root).node else {
+            return Err(Vec::new());
+        };
+        Ok([self.extract(left, user, bytes)?, self.extract(right, user, bytes)?])
     }
 
     fn extract(
@@ -163,7 +235,7 @@ impl Lowerer<'_> {
         bytes: &mut usize,
     ) -> Result<Formula, Vec<Lack>> {
         let Some(formula) = self.graph.formula(root) else {
-            *bytes += limits::STEPS * size_of::<crate::Node>();
+            *bytes += limits::STEPS * size_of::<Node>();
             self.report.add(user.rules, too_large(&user.head.span));
             return Err(Vec::new());
         };

@@ -1,20 +1,25 @@
 //! The table of declared PMUs and events.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 
-use super::report::{Report, Rules, missing_description};
+use super::report::{Report, missing_description};
 use crate::expr::{EventUse, Term};
 use crate::perf_names::{MODIFIERS, Spelling};
+use crate::rules::Rules;
 use crate::source::Span;
 use crate::syntax::File;
-use crate::{Catalogue, Code, Diagnostic, Event, EventDef, Models, Pmu, PmuDef, Zen, perf_json};
+use crate::{
+    Catalogue, Code, Diagnostic, Event, EventDef, EventUnit, Models, Pmu, PmuDef, Zen, perf_json,
+};
 
 /// New declarations come before those of the base catalogue, and so hide them.
 #[derive(Default)]
 pub(super) struct Events {
     pub pmus: Vec<PmuDef>,
     pub all: Vec<EventDef>,
+    /// By position in `all`.
+    pub units: BTreeMap<usize, EventUnit>,
     spans: Vec<Span>,
     /// How many of `all` come from `.metrics` files or the Rust API.
     declared_in_text: usize,
@@ -48,6 +53,7 @@ impl Index {
 impl Events {
     pub fn declare(
         base: &Catalogue,
+        base_units: &[EventUnit],
         files: &mut [File],
         perf: &mut [perf_json::Definitions],
         report: &mut Report,
@@ -75,6 +81,10 @@ impl Events {
         }
         for event in base.events.iter() {
             table.refuse_capture(event, report);
+            let unit =
+                base_units.iter().find(|it| it.path == event.path && it.models == event.models);
+            let is_hidden = table.with_path(&event.path).any(|it| it.models == event.models);
+            table.units.extend(unit.filter(|_| !is_hidden).map(|it| (table.all.len(), it.clone())));
             table.push(event.clone(), Span::default());
         }
         table
@@ -124,7 +134,8 @@ impl Events {
     }
 
     fn declare_event(&mut self, event: Event, outer: Models, report: &mut Report) {
-        let (rules, Event { head, pmu, terms, known_as, cost }) = (Rules::default(), event);
+        let (rules, Event { head, pmu, terms, known_as, cost, scale, unit }) =
+            (Rules::default(), event);
         if pmu.len() > crate::limits::NAME_BYTES {
             return;
         }
@@ -150,6 +161,12 @@ impl Events {
             encoding: encoding.map(Into::into),
             cost,
         };
+        if scale.is_some() || unit.is_some() {
+            let (path, scale, unit) =
+                (event.path.clone(), scale.unwrap_or(1.0), unit.map(Into::into));
+            self.units
+                .insert(self.all.len(), EventUnit { path, models: event.models, scale, unit });
+        }
         self.push_new(event, head.span, rules, report);
     }
 
@@ -178,6 +195,12 @@ impl Events {
     /// The declarations of `pmu::name`.
     pub fn with_path(&self, path: &str) -> impl Iterator<Item = &EventDef> + Clone + use<'_> {
         self.by_path.get(path).iter().map(|&at| &self.all[at])
+    }
+
+    /// The unit and scale of `pmu::name` on one model.
+    pub fn unit(&self, path: &str, zen: Option<Zen>) -> Option<&EventUnit> {
+        self.units
+            .get(self.by_path.get(path).iter().find(|&&at| self.all[at].models.contains(zen))?)
     }
 
     /// The declarations of what perf calls `name`.

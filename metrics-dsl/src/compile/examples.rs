@@ -22,7 +22,7 @@ impl Lowerer<'_> {
         let mut given = Vec::new();
         for (part, value) in &case.given {
             let id = match self.lower(part, Site::attribute(user, None)) {
-                Ok(id) => id,
+                Ok(operand) => operand.id,
                 // What is given for another model does no harm on this one.
                 Err(lacks) if !lacks.is_empty() => continue,
                 Err(_) => return None,

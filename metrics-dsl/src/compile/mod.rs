@@ -1,6 +1,7 @@
 //! From definitions to a [`Catalogue`]. This file only chains the stages.
 
 mod assemble;
+mod calls;
 mod counters;
 mod events;
 mod examples;
@@ -9,25 +10,32 @@ mod lower;
 mod misreading;
 mod no_data;
 mod order;
+mod ranges;
+mod relations;
 mod report;
 mod resolve;
 mod symbols;
 mod units;
 mod unused;
 
+use std::sync::LazyLock;
+
 use events::Events;
 use report::Report;
-pub(crate) use report::Rules;
 use symbols::Symbols;
 
+use crate::budget::Budget;
 use crate::model::Member;
 use crate::perf_json::{self, PerfJson};
+use crate::rules::Rules;
 use crate::syntax::{self, Block, File};
-use crate::{Catalogue, Code, Diagnostic, Event, Formula, MetricGroup, Pmu, Source, Zen, limits};
+use crate::{Catalogue, Definitions, Diagnostic, Event, Formula, MetricGroup, Pmu, Source, Zen};
 
 /// Gathers definitions, and checks them together. Their order does not matter.
 pub struct Compiler<'a> {
     base: &'a Catalogue,
+    /// What is stated about `base`.
+    facts: &'a Definitions,
     files: Vec<File>,
     perf: Vec<perf_json::Definitions>,
     budget: Budget,
@@ -43,10 +51,11 @@ pub struct Compiled {
     pub diagnostics: Vec<Diagnostic>,
 }
 
+static EMPTY: LazyLock<Definitions> = LazyLock::new(Definitions::default);
+
 impl Default for Compiler<'_> {
     fn default() -> Self {
-        static EMPTY: std::sync::LazyLock<Catalogue> = std::sync::LazyLock::new(Catalogue::default);
-        Self::with_base(&EMPTY)
+        Self::extending(&EMPTY)
     }
 }
 
@@ -58,8 +67,13 @@ impl<'a> Compiler<'a> {
 
     /// A compiler whose definitions can use, and redefine, the events and metrics of `base`.
     pub fn with_base(base: &'a Catalogue) -> Self {
+        Self { base, ..Self::extending(&EMPTY) }
+    }
+
+    /// As [`Self::with_base`], and the units and relations of `base` hold too.
+    pub fn extending(base: &'a Definitions) -> Self {
         let (budget, report) = (Budget::default(), Report::default());
-        Self { base, files: Vec::new(), perf: Vec::new(), budget, report }
+        Self { base, facts: base, files: Vec::new(), perf: Vec::new(), budget, report }
     }
 
     /// Treats perf's JSON as data to use, not to check: an entry with an error is left out with
@@ -109,8 +123,16 @@ impl<'a> Compiler<'a> {
 
     /// Runs every check.
     pub fn finish(self) -> Compiled {
-        let Self { base, mut files, mut perf, mut report, .. } = self;
-        let mut cpu_models: Vec<_> = files.iter().flat_map(|it| &it.cpu_models).copied().collect();
+        let (definitions, diagnostics) = self.finish_all();
+        Compiled { catalogue: definitions.map(|it| it.catalogue), diagnostics }
+    }
+
+    /// As [`Self::finish`], with what is stated about the catalogue: the ranges of the new metrics,
+    /// and every unit and relation.
+    pub fn finish_all(self) -> (Option<Definitions>, Vec<Diagnostic>) {
+        let Self { base, facts, mut files, mut perf, mut report, .. } = self;
+        let mut cpu_models: Vec<_> =
+            files.iter().flat_map(|it| &it.cpu_models).map(|(range, _)| *range).collect();
         cpu_models.extend(base.cpu_models.iter());
         report.newest = Some(Zen::newest(cpu_models.iter()));
 
@@ -120,18 +142,23 @@ impl<'a> Compiler<'a> {
         for (rules, error) in perf.iter_mut().flat_map(|json| json.errors.drain(..)) {
             report.add(rules, error);
         }
-        let events = Events::declare(base, &mut files, &mut perf, &mut report);
+        let events = Events::declare(base, &facts.event_units, &mut files, &mut perf, &mut report);
         let symbols = Symbols::define(base, events, files, perf, &mut report);
-        let metrics = assemble::metrics(&symbols, &mut report);
+        let assembled = assemble::all(&symbols, &facts.relations, &mut report);
 
-        let catalogue = (!report.has_errors()).then(|| Catalogue {
-            cpu_models: cpu_models.into(),
-            pmus: symbols.events.pmus.into(),
-            events: symbols.events.all.into(),
-            groups: symbols.groups.into(),
-            metrics: metrics.into(),
+        let definitions = (!report.has_errors()).then(|| Definitions {
+            catalogue: Catalogue {
+                cpu_models: cpu_models.into(),
+                pmus: symbols.events.pmus.into(),
+                events: symbols.events.all.into(),
+                groups: symbols.groups.into(),
+                metrics: assembled.metrics.into(),
+            },
+            event_units: symbols.events.units.into_values().collect(),
+            relations: assembled.relations.into(),
+            ranges: assembled.ranges.into(),
         });
-        Compiled { catalogue, diagnostics: report.into_diagnostics() }
+        (definitions, report.into_diagnostics())
     }
 }
 
@@ -144,33 +171,5 @@ impl Formula {
         let source = Source::decode("expression", text.into())?;
         let (expr, errors) = syntax::Reader::new(&source, 0, &[]).perf_formula(source.text());
         errors.into_iter().next().map_or_else(|| lower::alone(&expr), Err)
-    }
-}
-
-/// How much has been read so far.
-#[derive(Default)]
-pub(crate) struct Budget {
-    bytes: usize,
-    entries: usize,
-}
-
-impl Budget {
-    pub fn spend(
-        &mut self,
-        source: &Source,
-        bytes: usize,
-        entries: usize,
-    ) -> Result<(), Diagnostic> {
-        let (bytes, entries) = (self.bytes + bytes, self.entries + entries);
-        let passed = if bytes > limits::DEFINITION_BYTES {
-            format!("{} MiB of definitions", limits::DEFINITION_BYTES >> 20)
-        } else if entries > limits::JSON_ENTRIES {
-            format!("{} entries of JSON", limits::JSON_ENTRIES)
-        } else {
-            *self = Self { bytes, entries };
-            return Ok(());
-        };
-        let message = format!("with {}, there are more than {passed}", source.name());
-        Err(Diagnostic::new(Code::Limit, message).help("compile fewer definitions at once"))
     }
 }

@@ -3,28 +3,9 @@
 use std::collections::HashSet;
 
 use crate::model::Head;
+use crate::rules::Rules;
 use crate::source::Span;
 use crate::{Code, Diagnostic, Models, Severity, Zen, limits, nearest};
-
-/// How strictly a definition is judged.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Rules {
-    /// It is an entry of perf's JSON.
-    pub is_json: bool,
-    /// It is read only so that others can refer to it.
-    pub is_context: bool,
-    /// All its model's events are declared, so any other name is a mistake.
-    pub knows_all_events: bool,
-    /// A bit for each waived [`Code`].
-    pub waived: u64,
-}
-
-impl Rules {
-    pub fn allowing(self, codes: &[Code]) -> Self {
-        let waivable = codes.iter().filter(|code| code.is_waivable());
-        Self { waived: waivable.fold(self.waived, |all, &code| all | 1 << code as u32), ..self }
-    }
-}
 
 #[derive(Default)]
 pub(super) struct Report {
@@ -84,6 +65,14 @@ impl Report {
     /// The generations that the model map knows.
     pub fn known_models(&self) -> Models {
         Models::Zen { first: 1, last: self.newest.map_or(u8::MAX, |zen| zen.0) }
+    }
+
+    /// The part of `offered` that compiling for `zen` stands for. The newest model stands for those
+    /// to come.
+    pub fn one_model(&self, offered: Models, zen: Option<Zen>) -> Models {
+        let Some(Zen(first)) = zen else { return offered };
+        let last = if self.newest == zen { u8::MAX } else { first };
+        offered.intersection(Models::Zen { first, last }).unwrap_or(offered)
     }
 
     /// Where a definition inside `outer` is offered. If that is nowhere, it is reported.

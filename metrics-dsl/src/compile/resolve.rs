@@ -3,8 +3,10 @@
 use super::report::Report;
 use super::symbols::{Definition, Symbols};
 use crate::expr::{EventUse, Kind, Term};
+use crate::model::Role;
 use crate::perf_names::{self, Spelling};
 use crate::source::Span;
+use crate::syntax::{FUNCTIONS, OWN_FUNCTIONS};
 use crate::{Code, Diagnostic, EventDef, Expr, MetricDef, Models, Zen};
 
 pub(super) enum Meaning<'a> {
@@ -24,9 +26,15 @@ impl Symbols<'_> {
             let variants = positions.iter().map(|&at| (self.definitions[at].head.models, at));
             choose(variants, zen, Meaning::Definition)
         };
+        let in_scope = |name| self.outwards(user.scope).find_map(|scope| own(scope.lets.get(name)));
         let found = match expr.kind() {
-            Kind::Name(name) => (self.outwards(user.scope))
-                .find_map(|scope| own(scope.lets.get(name)))
+            Kind::Call(call) => in_scope(&call.name),
+            Kind::Name(name) => in_scope(name)
+                // Of metrics that share a name, the one for the user's own PMU.
+                .or_else(|| {
+                    own(self.metrics.get(&user.key(name)))
+                        .filter(|it| matches!(it, Meaning::Definition(_)))
+                })
                 .or_else(|| own(self.metrics.get(name)))
                 .or_else(|| {
                     choose(self.in_base(name).map(|it| (it.models, it)), zen, Meaning::BaseMetric)
@@ -70,6 +78,24 @@ impl Symbols<'_> {
         let error =
             Diagnostic::new(Code::UnknownName, format!("there is no `let` or metric `{name}`"));
         report.add(user.rules, error.at(span, "unknown name").suggest(span, suggestion));
+    }
+
+    pub fn unknown_function(
+        &self,
+        name: &str,
+        span: &Span,
+        user: &Definition,
+        report: &mut Report,
+    ) -> Diagnostic {
+        let in_scope = self.outwards(user.scope).flat_map(|scope| scope.lets.positions());
+        let own = in_scope.map(|at| &self.definitions[at]).filter(|it| it.role != Role::Value);
+        let built_in = Vec::from_iter(FUNCTIONS.into_iter().chain(OWN_FUNCTIONS));
+        let near =
+            report.nearest(name, own.map(|it| &*it.head.name).chain(built_in.iter().copied()));
+        Diagnostic::new(Code::UnknownFunction, format!("there is no function `{name}`"))
+            .at(span, "unknown function")
+            .help(format!("the built-in functions are {}", built_in.join(", ")))
+            .suggest(span, near)
     }
 
     pub fn unknown_event(&self, usage: &EventUse, user: &Definition, report: &mut Report) {

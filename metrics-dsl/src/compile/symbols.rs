@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 
 use super::events::{Events, Index};
-use super::report::{Report, Rules, missing_description};
-use crate::model::{Head, Member};
+use super::report::{Report, missing_description};
+use crate::expr::Kind;
+use crate::model::{Head, Member, Role};
+use crate::rules::Rules;
 use crate::source::Span;
 use crate::syntax::File;
 use crate::{
@@ -23,14 +25,16 @@ pub(super) struct Symbols<'a> {
     pub metrics: Index,
     /// Metrics of the base catalogue that are `use`d in a scope.
     pub borrowed: Vec<(&'a MetricDef, usize)>,
+    relations: Index,
     groups_by_name: Index,
     group_spans: Vec<Span>,
     uses: Vec<(String, Span, usize)>,
 }
 
-/// A `let` or a metric.
+/// A `let`, a function, a relation or a metric.
 pub(super) struct Definition {
     pub head: Head,
+    pub role: Role,
     pub formula: Expr,
     pub metric: Option<Box<Metric>>,
     pub rules: Rules,
@@ -43,11 +47,22 @@ pub(super) struct Definition {
 pub(super) struct Scope {
     pub parent: Option<usize>,
     pub group: Option<usize>,
+    /// Its `let`s and functions.
     pub lets: Index,
     models: Models,
 }
 
 impl Definition {
+    fn new(head: Head, role: Role, formula: Expr, scope: usize, rules: Rules) -> Self {
+        let rules = rules.allowing(&head.allowed);
+        Self { head, role, formula, metric: None, rules, scope, also_in: Vec::new() }
+    }
+
+    /// Whether it stands for a statement with a syntax error.
+    pub fn is_broken(&self) -> bool {
+        matches!(self.formula.kind(), Kind::Invalid)
+    }
+
     /// In perf's JSON, a name can be defined once for each PMU.
     pub fn key(&self, name: &str) -> String {
         let keys = self.metric.iter().flat_map(|metric| &metric.perf_keys);
@@ -73,6 +88,7 @@ impl<'a> Symbols<'a> {
             scopes: Vec::new(),
             metrics: Index::default(),
             borrowed: Vec::new(),
+            relations: Index::default(),
             groups_by_name: Index::default(),
             group_spans: Vec::new(),
             uses: Vec::new(),
@@ -111,7 +127,9 @@ impl<'a> Symbols<'a> {
     fn add_members(&mut self, all: Vec<Member>, scope: usize, rules: Rules, report: &mut Report) {
         for member in all {
             match member {
-                Member::Let(head, formula) => self.add(head, formula, None, scope, rules, report),
+                Member::Formula(head, role, formula) => {
+                    self.add(Definition::new(head, role, formula, scope, rules), report)
+                }
                 Member::Metric(metric) => self.add_metric(metric, scope, rules, report),
                 Member::Group(group) => self.add_group(group, scope, rules, report),
                 Member::Use(name, span) => self.uses.push((name, span, scope)),
@@ -166,20 +184,14 @@ impl<'a> Symbols<'a> {
         if metric.head.description.trim().is_empty() {
             report.add(rules, missing_description("metric", &metric.head, rules));
         }
-        self.add(metric.head.clone(), metric.formula.clone(), Some(metric), scope, rules, report);
+        let (head, formula) = (metric.head.clone(), metric.formula.clone());
+        let definition = Definition::new(head, Role::Value, formula, scope, rules);
+        self.add(Definition { metric: Some(metric), ..definition }, report);
     }
 
-    fn add(
-        &mut self,
-        mut head: Head,
-        formula: Expr,
-        metric: Option<Box<Metric>>,
-        scope: usize,
-        rules: Rules,
-        report: &mut Report,
-    ) {
-        let rules = rules.allowing(&head.allowed);
-        head.models = report.narrow(rules, self.scopes[scope].models, &head);
+    fn add(&mut self, mut new: Definition, report: &mut Report) {
+        let (head, rules, scope) = (&mut new.head, new.rules, new.scope);
+        head.models = report.narrow(rules, self.scopes[scope].models, head);
         let signs = if rules.is_json { "_.:-/()%;" } else { "_" };
         if !report.check_name(rules, &head.name, &head.span, signs) {
             return;
@@ -189,9 +201,11 @@ impl<'a> Symbols<'a> {
             return report
                 .add(rules, Diagnostic::new(Code::DuplicateName, message).at(&head.span, ""));
         }
-        let new = Definition { head, formula, metric, rules, scope, also_in: Vec::new() };
-        let index =
-            if new.metric.is_some() { &mut self.metrics } else { &mut self.scopes[scope].lets };
+        let index = match new.role {
+            _ if new.metric.is_some() => &mut self.metrics,
+            Role::Relation(_) => &mut self.relations,
+            _ => &mut self.scopes[scope].lets,
+        };
         let key =
             if new.metric.is_some() { new.key(&new.head.name) } else { new.head.name.clone() };
         let mut namesakes = index.get(&key).iter().map(|&at| &self.definitions[at].head);

@@ -1,34 +1,41 @@
 //! Checks that a formula gives what its unit says, and that it adds like to like.
 
-use super::report::Rules;
 use crate::dimension::Dimension;
 use crate::expr::Kind;
-use crate::graph::Graph;
+use crate::print::number;
+use crate::quantity::Quantity;
+use crate::rules::Rules;
 use crate::unit::Per;
 use crate::{BinaryOp, Code, Diagnostic, Expr, Formula, Input, Metric, Node, Unit};
 
+/// `first` and `second` are what the operands of `expr` give, or its two branches.
 pub(super) fn check_step(
-    graph: &Graph,
     expr: &Expr,
-    node: Node,
+    first: Quantity,
+    second: Quantity,
     rules: Rules,
 ) -> Option<Diagnostic> {
-    let (verb, (left, a), (right, b)) = match (expr.kind(), node) {
-        (Kind::Binary(op, left, right), Node::Binary(_, a, b)) => {
+    let (verb, left, right) = match expr.kind() {
+        Kind::Binary(op, left, right) => {
             let verb = match op {
                 BinaryOp::Add => "added",
                 BinaryOp::Sub => "subtracted",
                 BinaryOp::Less | BinaryOp::Greater | BinaryOp::Min | BinaryOp::Max => "compared",
                 _ => return None,
             };
-            (verb, (left, a), (right, b))
+            (verb, left, right)
         }
-        (Kind::If { then, otherwise, .. }, Node::If { then: a, otherwise: b, .. }) => {
-            ("alternatives", (then, a), (otherwise, b))
-        }
+        Kind::If { then, otherwise, .. } => ("alternatives", then, otherwise),
         _ => return None,
     };
-    let (a, b) = (graph.step(a).dimension, graph.step(b).dimension);
+    if let Some(factor) = second.factor_to_add(first) {
+        let warning =
+            Diagnostic::new(Code::WrongUnit, format!("values in different units are {verb}"))
+                .at(right.span(), format!("this needs the factor {}", number(factor)))
+                .at(left.span(), "to be in the unit of this");
+        return Some(waivable(warning, rules));
+    }
+    let (a, b) = (first.dimension, second.dimension);
     if !a.clashes_with(b) {
         return None;
     }
@@ -43,13 +50,21 @@ pub(super) fn check_step(
     Some(waivable(error, rules))
 }
 
+/// perf's JSON cannot give a constant a unit. Where a share is a rate times a constant, the constant
+/// is a time per event, or a peak rate.
+pub(super) fn as_json_means(metric: &Metric, quantity: Quantity) -> Quantity {
+    let is_share = metric.unit.is_percent() && quantity.is_rate_times_constant();
+    if is_share { Quantity::new(Dimension::RATIO) } else { quantity }
+}
+
 pub(super) fn check_unit(
     metric: &Metric,
     compiled: &Formula,
-    dimension: Dimension,
+    quantity: Quantity,
     rules: Rules,
 ) -> Option<Diagnostic> {
     let Metric { unit, unit_span, formula, .. } = metric;
+    let (dimension, claim) = (quantity.dimension, Quantity::parse(&unit.label));
     let (time, label) = (dimension.time()?, unit.label.as_ref());
     let disagreement = |code, message: String, claim: &str| {
         Diagnostic::new(code, message)
@@ -58,6 +73,7 @@ pub(super) fn check_unit(
     };
     // A clock event counts nanoseconds, and so is a factor itself.
     let has_factor = unit.scale != 1.0
+        || quantity.is_declared
         || !compiled.inputs().contains(&Input::IntervalSec)
         || compiled.nodes().iter().any(|node| matches!(node, Node::Number(_)));
     let error = if unit.is_percent() && dimension.clashes_with(Dimension::RATIO) {
@@ -75,13 +91,27 @@ pub(super) fn check_unit(
         let message = format!("the unit `{label}` is a rate, but the formula is {problem}");
         let error = disagreement(Code::RateUnit, message, "a rate");
         if time == 0 { divide_by_time(error, formula, rules) } else { error }
-    } else if unit.per().is_none() && time == -1 && !(rules.is_json && label.is_empty()) {
+    } else if unit.per().is_none()
+        && claim.dimension.time() != Some(-1)
+        && time == -1
+        && !(rules.is_json && label.is_empty())
+    {
         let message = format!("the formula is divided by time, but the unit `{label}` is no rate");
         let rate = if label.is_empty() { "events" } else { label };
         disagreement(Code::RateUnit, message, "not a rate")
             .help(format!("make the unit `{rate}/s`"))
-    } else {
+    } else if !quantity.is_declared {
         return None;
+    } else if dimension.physical() != claim.dimension.physical() {
+        let message = format!("the formula gives {dimension}, but the unit is `{label}`");
+        disagreement(Code::WrongUnit, message, &claim.dimension.to_string())
+    } else {
+        let scaled = quantity.after(BinaryOp::Mul, Quantity::constant(unit.scale));
+        let factor = number(scaled.factor_to(claim).filter(|factor| *factor != 1.0)?);
+        Diagnostic::new(Code::WrongUnit, format!("the value needs the factor {factor} to be in `{label}`"))
+            .at(formula.span(), "")
+            .at(unit_span, "")
+            .help("correct the factor; a constant that converts no unit takes one, as in `2 \"channels\"`")
     };
     Some(waivable(error, rules))
 }

@@ -1,4 +1,4 @@
-//! Reports each `let` that nothing uses.
+//! Reports each `let` and function that nothing uses.
 
 use super::report::Report;
 use super::symbols::Symbols;
@@ -11,7 +11,11 @@ pub(super) fn report(symbols: &Symbols, report: &mut Report) {
         let threshold = user.metric.iter().flat_map(|metric| &metric.threshold);
         for formula in [&user.formula].into_iter().chain(threshold) {
             formula.walk(&mut |expr| {
-                let Kind::Name(name) = expr.kind() else { return };
+                let name = match expr.kind() {
+                    Kind::Name(name) => &**name,
+                    Kind::Call(call) => &call.name,
+                    _ => return,
+                };
                 let mut variants = symbols.outwards(user.scope).map(|scope| scope.lets.get(name));
                 let variants = variants.find(|found| !found.is_empty()).unwrap_or_default();
                 variants.iter().for_each(|&at| is_used[at] = true);
@@ -20,12 +24,12 @@ pub(super) fn report(symbols: &Symbols, report: &mut Report) {
     }
     for (unused, _) in symbols.definitions.iter().zip(is_used).filter(|(_, is_used)| !is_used) {
         let head = &unused.head;
-        let is_duplicate = !symbols.scopes[unused.scope]
+        let is_let = symbols.scopes[unused.scope]
             .lets
             .get(&head.name)
             .iter()
             .any(|&at| std::ptr::eq(&symbols.definitions[at], unused));
-        if unused.metric.is_none() && !head.name.starts_with('_') && !is_duplicate {
+        if is_let && !head.name.starts_with('_') {
             let warning =
                 Diagnostic::new(Code::UnusedLet, format!("`{}` is never used", head.name));
             report.add(unused.rules, warning.at(&head.span, "").help("remove it"));

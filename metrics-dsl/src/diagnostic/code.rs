@@ -74,21 +74,27 @@ codes! {
     NumberFromNoData = "number_from_no_data",
     /// A file holds no event or metric.
     NothingDefined = "nothing_defined",
+    /// Declared units do not give the metric's unit, or need another factor.
+    WrongUnit = "wrong_unit",
+    /// Counts that keep every relation take a metric out of its range.
+    OutOfRange = "out_of_range",
 }
 
 impl Code {
     /// The checks of units.
-    pub(crate) const UNITS: [Self; 3] = [Self::RateUnit, Self::PercentUnit, Self::MixedUnits];
+    pub(crate) const UNITS: [Self; 4] =
+        [Self::RateUnit, Self::PercentUnit, Self::MixedUnits, Self::WrongUnit];
 
     /// Whether `#[allow(..)]` can waive it.
     pub(crate) fn is_waivable(self) -> bool {
-        Self::UNITS.contains(&self) || matches!(self, Self::UnusedLet | Self::TooManyCounters)
+        Self::UNITS.contains(&self)
+            || matches!(self, Self::UnusedLet | Self::TooManyCounters | Self::OutOfRange)
     }
 
     pub(super) fn severity(self) -> Severity {
         match self {
             Self::UnusedLet | Self::TooManyCounters | Self::NumberFromNoData => Severity::Warning,
-            Self::NothingDefined => Severity::Warning,
+            Self::NothingDefined | Self::WrongUnit => Severity::Warning,
             _ => Severity::Error,
         }
     }

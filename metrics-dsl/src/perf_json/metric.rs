@@ -2,19 +2,9 @@
 
 use super::entry::{Entry, Field};
 use crate::expr::Kind;
+use crate::model::PERF_KEYS;
 use crate::source::Span;
 use crate::{Code, Constraint, Diagnostic, Expr, Metric, Unit, nearest};
-
-/// Keys that only perf acts on. They are carried through unchanged.
-const PERF_KEYS: [&str; 7] = [
-    "AggregationMode",
-    "Compat",
-    "DefaultMetricgroupName",
-    "DefaultShowEvents",
-    "MetricgroupNoGroup",
-    "PerPkg",
-    "Unit",
-];
 
 /// The metric, and its `MetricGroup`. One with errors is kept, so that its name is known.
 pub(super) fn read(entry: &Entry, errors: &mut Vec<Diagnostic>) -> Option<(Metric, String)> {

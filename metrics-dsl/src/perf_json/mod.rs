@@ -9,7 +9,8 @@ use std::collections::HashMap;
 use entry::Entry;
 pub(crate) use event::pmu_of_unit;
 
-use crate::compile::{Budget, Rules};
+use crate::budget::Budget;
+use crate::rules::Rules;
 use crate::source::Span;
 use crate::{Code, Diagnostic, EventDef, Metric, Models, Severity, Source, nearest};
 

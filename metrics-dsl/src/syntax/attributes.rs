@@ -2,22 +2,28 @@
 
 use std::ops::Bound;
 
-use super::{Pair, Reader, Rule, part, parts};
-use crate::model::{Case, Head};
+use super::grammar::Rule;
+use super::reader::Reader;
+use super::tree::Node;
+use crate::model::{Case, Head, PERF_KEYS, ValueRange};
 use crate::source::Span;
 use crate::{Code, Constraint, Diagnostic, Expr, Models, nearest};
 
 /// Each attribute, and the definitions that take it.
-const PLACES: [(&str, &[&str]); 9] = [
-    ("allow", &["group", "let", "metric"]),
+const PLACES: [(&str, &[&str]); 13] = [
+    ("allow", &["fn", "group", "let", "metric", "relation"]),
     ("constraint", &["metric"]),
     ("cost", &["event"]),
     ("counters", &["pmu"]),
     ("example", &["metric"]),
     ("overview", &["group"]),
+    ("perf", &["metric"]),
+    ("range", &["metric"]),
+    ("scale", &["event"]),
     ("terms", &["pmu"]),
     ("threshold", &["metric"]),
-    ("zen", &["event", "group", "let", "metric", "pmu", "tracepoints"]),
+    ("unit", &["event"]),
+    ("zen", &["event", "fn", "group", "let", "metric", "pmu", "relation", "tracepoints"]),
 ];
 
 /// What has been said of the next definition.
@@ -31,8 +37,12 @@ pub(super) struct Attributes {
     pub constraint: Option<Constraint>,
     pub counters: Option<u32>,
     pub examples: Vec<Case>,
+    pub perf_keys: Vec<(&'static str, String)>,
+    pub range: Option<ValueRange>,
+    pub scale: Option<f64>,
     pub terms: Vec<String>,
     pub threshold: Option<Expr>,
+    pub unit: Option<String>,
 }
 
 impl Attributes {
@@ -64,18 +74,18 @@ impl Attributes {
 }
 
 impl Reader<'_> {
-    pub(super) fn attribute(&mut self, pair: &Pair, into: &mut Attributes) {
-        let Some(body) = pair.clone().into_inner().next() else { return };
-        let Some(word) = body.clone().into_inner().next() else { return };
-        let (span, word_span) = (self.span_of(pair), self.span_of(&word));
+    pub(super) fn attribute(&mut self, node: &Node, into: &mut Attributes) {
+        let Some(body) = node.parts().next() else { return };
+        let Some(word) = body.parts().next() else { return };
+        let (span, word_span) = (self.span_of(node), self.span_of(word));
         let names = PLACES.map(|(name, _)| name);
-        let Some(name) = names.into_iter().find(|&name| name == word.as_str()) else {
-            let message = format!("there is no attribute `{}`", word.as_str());
+        let Some(name) = names.into_iter().find(|&name| name == word.text) else {
+            let message = format!("there is no attribute `{}`", word.text);
             return self.error(
                 Diagnostic::new(Code::BadAttribute, message)
                     .at(&word_span, "unknown attribute")
                     .help(format!("the attributes are {}", names.join(", ")))
-                    .suggest(&word_span, nearest(word.as_str(), names)),
+                    .suggest(&word_span, nearest(word.text, names)),
             );
         };
         match into.written.iter().find(|(written, _)| *written == name) {
@@ -88,22 +98,30 @@ impl Reader<'_> {
             ),
         }
 
-        let list = parts(&body, Rule::arguments).flat_map(|list| parts(&list, Rule::argument));
+        let list = body.all(Rule::arguments).flat_map(|list| list.all(Rule::argument));
         match (name, list.collect::<Vec<_>>().as_slice()) {
             ("zen", _) => {
-                let range = part(&body, Rule::range).and_then(|range| self.range(&range));
+                let range = body.first(Rule::range).and_then(|range| self.range(range));
                 into.models = range.map(|range| (Models::from_range(range), span));
             }
-            ("example", _) => into.examples.extend(self.example(&body)),
-            ("threshold", _) => into.threshold = Some(self.formula(part(&body, Rule::formula))),
-            ("cost" | "overview", []) if part(&body, Rule::unread).is_none() => {}
+            ("example", _) => into.examples.extend(self.example(body)),
+            ("threshold", _) => into.threshold = Some(self.formula(body.first(Rule::formula))),
+            ("range", _) => into.range = self.value_range(body),
+            ("unit", _) => into.unit = body.first(Rule::string).map(|it| it.unquoted().to_owned()),
+            ("scale", _) => into.scale = self.scale(body),
+            ("perf", _) => {
+                for key in body.all(Rule::key) {
+                    self.perf_key(key, &mut into.perf_keys);
+                }
+            }
+            ("cost" | "overview", []) if body.first(Rule::unread).is_none() => {}
             ("counters", [count]) => into.counters = self.integer(count),
             ("constraint", [name]) => {
                 let all = Constraint::ALL.map(|it| (it.as_str(), it));
                 into.constraint = self.one_of(name, &all);
             }
             ("terms", terms @ [_, ..]) => {
-                into.terms = terms.iter().map(|term| term.as_str().to_ascii_lowercase()).collect();
+                into.terms = terms.iter().map(|term| term.text.to_ascii_lowercase()).collect();
             }
             ("allow", checks @ [_, ..]) => checks.iter().for_each(|it| self.allow(it, into)),
             _ => {
@@ -119,7 +137,7 @@ impl Reader<'_> {
         }
     }
 
-    fn allow(&mut self, check: &Pair, into: &mut Attributes) {
+    fn allow(&mut self, check: &Node, into: &mut Attributes) {
         let waivable = Code::ALL.iter().filter(|code| code.is_waivable());
         let mut choices: Vec<_> =
             waivable.map(|it| (it.as_str(), std::slice::from_ref(it))).collect();
@@ -131,50 +149,100 @@ impl Reader<'_> {
         }
     }
 
-    fn one_of<T: Copy>(&mut self, word: &Pair, choices: &[(&str, T)]) -> Option<T> {
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.as_str()));
+    fn one_of<T: Copy>(&mut self, word: &Node, choices: &[(&str, T)]) -> Option<T> {
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.text));
         if chosen.is_none() {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
             let (span, message) =
-                (self.span_of(word), format!("`{}` is no choice here", word.as_str()));
+                (self.span_of(word), format!("`{}` is no choice here", word.text));
             self.error(
                 Diagnostic::new(Code::BadAttribute, message)
                     .at(&span, "")
                     .help(format!("the choices are {}", names.join(", ")))
-                    .suggest(&span, nearest(word.as_str(), names)),
+                    .suggest(&span, nearest(word.text, names)),
             );
         }
         chosen.map(|(_, value)| *value)
     }
 
-    pub(super) fn range(&mut self, pair: &Pair) -> Option<(Bound<u8>, Bound<u8>)> {
+    pub(super) fn range(&mut self, node: &Node) -> Option<(Bound<u8>, Bound<u8>)> {
         let (mut start, mut end, mut dots) = (Bound::Unbounded, Bound::Unbounded, None);
-        for token in pair.clone().into_inner() {
-            match (token.as_rule(), dots) {
-                (Rule::integer, None) => start = Bound::Included(self.integer(&token)?),
-                (Rule::integer, Some(Rule::until)) => end = Bound::Excluded(self.integer(&token)?),
-                (Rule::integer, _) => end = Bound::Included(self.integer(&token)?),
+        for token in node.parts() {
+            match (token.rule, dots) {
+                (Rule::integer, None) => start = Bound::Included(self.integer(token)?),
+                (Rule::integer, Some(Rule::until)) => end = Bound::Excluded(self.integer(token)?),
+                (Rule::integer, _) => end = Bound::Included(self.integer(token)?),
                 (rule, _) => dots = Some(rule),
             }
         }
         Some((start, if dots.is_some() { end } else { start }))
     }
 
-    fn example(&mut self, pair: &Pair) -> Option<Case> {
+    fn example(&mut self, node: &Node) -> Option<Case> {
         let mut given = Vec::new();
-        for input in parts(pair, Rule::given) {
-            given.push((self.operand(part(&input, Rule::operand)), self.signed(&input)?.0));
+        for input in node.all(Rule::given) {
+            let part = self.operand(input.first(Rule::operand));
+            given.push((part, self.signed(input.first(Rule::signed)?)?));
         }
-        let (value, span) = self.signed(pair)?;
-        Some(Case { given, value, span })
+        let result = node.first(Rule::signed)?;
+        Some(Case { given, value: self.signed(result)?, span: self.span_of(result) })
     }
 
-    /// The signed number that is a part of `pair`.
-    fn signed(&mut self, pair: &Pair) -> Option<(f64, Span)> {
-        let signed = part(pair, Rule::signed)?;
-        let size = self.number(&part(&signed, Rule::number)?)?;
-        let value = if part(&signed, Rule::minus).is_some() { -size } else { size };
-        Some((value, self.span_of(&signed)))
+    fn signed(&mut self, node: &Node) -> Option<f64> {
+        let size = self.number(node.first(Rule::number)?)?;
+        Some(if node.first(Rule::minus).is_some() { -size } else { size })
+    }
+
+    fn value_range(&mut self, attribute: &Node) -> Option<ValueRange> {
+        let node = attribute.first(Rule::bounds)?;
+        let mut end = |end: Option<&Node>| match end.filter(|it| it.rule == Rule::signed) {
+            Some(number) => self.signed(number).map(Some),
+            None => Some(None),
+        };
+        let (low, high) = (end(node.parts().next())?, end(node.parts().next_back())?);
+        match (low, node.first(Rule::through), high) {
+            (Some(low), _, Some(high)) if low > high => self.bad_value(node, "this range is empty"),
+            (_, Some(_), Some(_)) | (Some(_), None, None) => {
+                Some(ValueRange { low, high, span: self.span_of(node) })
+            }
+            _ => self.bad_value(node, "a range of values is written `0..=100`, `0..` or `..=100`"),
+        }
+    }
+
+    fn scale(&mut self, attribute: &Node) -> Option<f64> {
+        let node = attribute.first(Rule::number)?;
+        match self.number(node)? {
+            0.0 => self.bad_value(node, "a scale cannot be 0"),
+            scale => Some(scale),
+        }
+    }
+
+    /// Adds a key in its sorted place, as the reader of perf's JSON has it.
+    fn perf_key(&mut self, node: &Node, keys: &mut Vec<(&'static str, String)>) -> Option<()> {
+        let (word, string) = (node.first(Rule::word)?, node.first(Rule::string)?);
+        let (key, value) = (self.one_of(word, &PERF_KEYS.map(|it| (it, it)))?, string.unquoted());
+        // perf's build looks these up, and pastes the others into C strings.
+        let choices: &[&str] = match key {
+            "AggregationMode" => &["PerChip", "PerCore"],
+            "DefaultShowEvents" | "PerPkg" => &["0", "1"],
+            _ => &[],
+        };
+        if !choices.is_empty() && !choices.contains(&value) {
+            return self.bad_value(string, format!("`{key}` is `{}`", choices.join("` or `")));
+        }
+        let is_plain = |c: char| c == ' ' || c.is_ascii_graphic() && c != '\\';
+        if value.is_empty()
+            || !value.chars().all(is_plain)
+            || value.contains("/*")
+            || value.contains("*/")
+        {
+            return self.bad_value(string, "expected ASCII text without `\\`, `/*` or `*/`");
+        }
+        match keys.binary_search_by_key(&key, |(key, _)| key) {
+            Ok(_) => return self.bad_value(word, format!("`{key}` is given twice")),
+            Err(at) => keys.insert(at, (key, value.to_owned())),
+        }
+        Some(())
     }
 
     /// Reports what does not belong before a definition that starts with `keyword`.

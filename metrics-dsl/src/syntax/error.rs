@@ -1,59 +1,70 @@
 //! Syntax errors in words.
 
+use std::ops::Range;
+
 use pest::error::{Error, ErrorVariant, InputLocation};
 
-use super::file::KEYWORDS;
-use super::{Reader, Rule};
+use super::grammar::Rule;
+use crate::source::Span;
 use crate::{Code, Diagnostic, nearest};
 
-impl Reader<'_> {
-    pub(super) fn syntax_error(&self, error: &Error<Rule>, text: &str) -> Diagnostic {
-        let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
-        let rules = match &error.variant {
-            ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
-            _ => &[],
-        };
-        let (before, rest) = text.split_at_checked(at).unwrap_or((text, ""));
-        let token = first_token(rest);
-        let found = match token.chars().next() {
-            None => "the end of the text".to_owned(),
-            Some(c) if c.is_ascii_graphic() => format!("`{token}`"),
-            Some(c) => format!("the character U+{:04X}", u32::from(c)),
-        };
-        let expected = format!("expected {}", describe(rules));
-        let error = Diagnostic::new(Code::Syntax, format!("{expected}, found {found}"));
-        let span = self.span(before.len()..before.len() + token.len());
+pub(super) const KEYWORDS: [&str; 10] =
+    ["event", "fn", "group", "let", "metric", "pmu", "relation", "tracepoints", "use", "zen"];
 
-        let last_end = before.trim_end().len();
-        let last_line = before[..last_end].rsplit('\n').next().unwrap_or_default();
-        let ends_a_line = before[last_end..].contains('\n') && !last_line.contains("//");
-        if rules.contains(&Rule::semicolon) && ends_a_line {
-            let end = self.span(last_end..last_end);
-            return error.at(&end, "").help("end the statement with `;`").fix(&end, ";");
+/// `span_of` places a range of `text` in its source.
+pub(super) fn syntax_error(
+    error: &Error<Rule>,
+    text: &str,
+    span_of: impl Fn(Range<usize>) -> Span,
+) -> Diagnostic {
+    let (InputLocation::Pos(at) | InputLocation::Span((at, _))) = error.location;
+    let rules = match &error.variant {
+        ErrorVariant::ParsingError { positives, .. } => positives.as_slice(),
+        _ => &[],
+    };
+    let (before, rest) = text.split_at_checked(at).unwrap_or((text, ""));
+    let token = first_token(rest);
+    let found = match token.chars().next() {
+        None => "the end of the text".to_owned(),
+        Some(c) if c.is_ascii_graphic() => format!("`{token}`"),
+        Some(c) => format!("the character U+{:04X}", u32::from(c)),
+    };
+    let expected = format!("expected {}", describe(rules));
+    let error = Diagnostic::new(Code::Syntax, format!("{expected}, found {found}"));
+    let span = span_of(before.len()..before.len() + token.len());
+
+    let last_end = before.trim_end().len();
+    let last_line = before[..last_end].rsplit('\n').next().unwrap_or_default();
+    let ends_a_line = before[last_end..].contains('\n') && !last_line.contains("//");
+    if rules.contains(&Rule::semicolon) && ends_a_line {
+        let end = span_of(last_end..last_end);
+        return error.at(&end, "").help("end the statement with `;`").fix(&end, ";");
+    }
+    let error = error.at(&span, expected);
+    let pair = before.chars().next_back().zip(rest.chars().next());
+    match pair {
+        _ if last_line.trim_start().starts_with("relation ") => {
+            error.help("a relation is written `relation name: a + b == c;`, or with `<=` or `>=`")
         }
-        let error = error.at(&span, expected);
-        let pair = before.chars().next_back().zip(rest.chars().next());
-        match pair {
-            Some(('<' | '>', '=')) => error.help("the only comparisons are `<` and `>`"),
-            Some(('&', '&') | ('|', '|')) => error.help("`&` and `|` are already logical"),
-            _ if rest.starts_with("==") || rest.starts_with("!=") => {
-                error.help("the only comparisons are `<` and `>`")
-            }
-            _ if rest.starts_with("/*") => error.help("a comment starts with `//`"),
-            _ if token == "if" => error.help("a choice is written `a if condition else b`"),
-            _ if token == "@" => error.help("an event is written `pmu::name`"),
-            _ if token == "\"" && rules.contains(&Rule::string) => {
-                error.help("close the text with `\"` on the same line")
-            }
-            _ if rules.contains(&Rule::colon) => {
-                error.help("give the metric a unit: `metric name: \"unit\" = ...`")
-            }
-            _ if rules.contains(&Rule::statement) && token == "[" => {
-                error.help("a file is read as perf's JSON if its name ends in `.json`")
-            }
-            _ if rules.contains(&Rule::statement) => error.suggest(&span, nearest(token, KEYWORDS)),
-            _ => error,
+        Some(('<' | '>', '=')) => error.help("the only comparisons are `<` and `>`"),
+        Some(('&', '&') | ('|', '|')) => error.help("`&` and `|` are already logical"),
+        _ if rest.starts_with("==") || rest.starts_with("!=") => {
+            error.help("the only comparisons are `<` and `>`")
         }
+        _ if rest.starts_with("/*") => error.help("a comment starts with `//`"),
+        _ if token == "if" => error.help("a choice is written `a if condition else b`"),
+        _ if token == "@" => error.help("an event is written `pmu::name`"),
+        _ if token == "\"" && rules.contains(&Rule::string) => {
+            error.help("close the text with `\"` on the same line")
+        }
+        _ if rules.contains(&Rule::colon) => {
+            error.help("give the metric a unit: `metric name: \"unit\" = ...`")
+        }
+        _ if rules.contains(&Rule::statement) && token == "[" => {
+            error.help("a file is read as perf's JSON if its name ends in `.json`")
+        }
+        _ if rules.contains(&Rule::statement) => error.suggest(&span, nearest(token, KEYWORDS)),
+        _ => error,
     }
 }
 
@@ -83,7 +94,7 @@ fn name(rule: Rule) -> &'static str {
     match rule {
         or | xor | and | less | greater | add | sub | mul | div | rem | kw_if | perf_if
         | modifiers => "an operator",
-        open | terms | arguments | unread => "`(`",
+        open | terms | arguments | parameters | unread => "`(`",
         close => "`)`",
         comma => "`,`",
         begin => "`{`",
@@ -92,17 +103,19 @@ fn name(rule: Rule) -> &'static str {
         semicolon => "`;`",
         arrow => "`=>`",
         equals => "`=`",
+        comparison => "a comparison",
         through | until => "`..`",
         kw_else | perf_else => "`else`",
-        kw_as => "`as`",
+        alias | kw_as => "`as`",
         kw_family => "`family`",
         kw_models => "`models`",
-        word | dotted | argument | term => "a name",
-        zen | example | threshold | other | kw_zen | kw_example | kw_threshold => "an attribute",
+        word | dotted | argument | constant | key | term => "a name",
+        zen | example | threshold | value_range | unit | scale | perf | other | kw_zen
+        | kw_example | kw_threshold | kw_range | kw_unit | kw_scale | kw_perf => "an attribute",
         string => "text in double quotes",
         integer => "a whole number",
         signed | number => "a number",
-        range => "a range such as `2..`",
+        range | bounds => "a range such as `2..`",
         statement => "a definition",
         EOI => "the end",
         _ => "a value",

@@ -3,24 +3,24 @@
 use std::mem;
 use std::ops::RangeBounds;
 
-use pest::Parser;
-
 use super::attributes::Attributes;
-use super::{Grammar, Pair, Reader, Rule, part, parts, screen};
+use super::formula::{FUNCTIONS, OWN_FUNCTIONS};
+use super::grammar::Rule;
+use super::reader::Reader;
+use super::screen;
+use super::tree::{Node, Tree};
 use crate::expr::Kind;
-use crate::model::{Head, Member};
+use crate::model::{Head, Member, Role};
 use crate::source::Span;
 use crate::{
-    Code, Diagnostic, Event, Expr, Metric, MetricGroup, ModelRange, Pmu, Source, Zen, limits,
+    BinaryOp, Code, Comparison, Diagnostic, Event, Expr, Metric, MetricGroup, ModelRange, Pmu,
+    Source, Zen, limits,
 };
-
-pub(super) const KEYWORDS: [&str; 8] =
-    ["event", "group", "let", "metric", "pmu", "tracepoints", "use", "zen"];
 
 /// What a file defines, as far as it could be read.
 #[derive(Default)]
 pub(crate) struct File {
-    pub cpu_models: Vec<ModelRange>,
+    pub cpu_models: Vec<(ModelRange, Span)>,
     /// Each block of events. One of tracepoints is no PMU.
     pub blocks: Vec<Block>,
     pub members: Vec<Member>,
@@ -33,10 +33,7 @@ pub(crate) struct Block {
     pub events: Vec<Event>,
 }
 
-pub(crate) fn parse_file(source: &Source) -> File {
-    if let Err(error) = screen::screen_file(source) {
-        return File { errors: vec![error], ..File::default() };
-    }
+pub(super) fn read(source: &Source, tree: Tree) -> File {
     let mut parser = FileParser {
         reader: Reader::new(source, 0, &[]),
         file: File::default(),
@@ -45,18 +42,21 @@ pub(crate) fn parse_file(source: &Source) -> File {
         attributes: Attributes::default(),
         has_skipped: false,
     };
-    while parser.reader.errors.len() <= limits::DIAGNOSTICS {
-        let rest = &source.text()[parser.reader.start..];
-        let length = match Grammar::parse(Rule::next, rest) {
-            Ok(mut pairs) => (pairs.next().and_then(|pair| pair.into_inner().next()))
-                .and_then(|statement| parser.statement(&statement)),
-            Err(error) => {
-                parser.reader.error(parser.reader.syntax_error(&error, rest));
-                Some(parser.skip_statement(rest))
+    parser.reader.errors = tree.errors;
+    for node in tree.nodes {
+        let span = parser.reader.span_of(&node);
+        match node.rule {
+            Rule::COMMENT => {}
+            Rule::broken => parser.broken(&node),
+            Rule::doc => parser.attributes.add_doc(node.text, span),
+            Rule::attribute => parser.reader.attribute(&node, &mut parser.attributes),
+            Rule::group if parser.groups.len() == limits::NESTING => {
+                parser.reader.error(screen::nested_too_deeply(&span));
+                parser.has_skipped = true;
+                break;
             }
-        };
-        let Some(length) = length else { break };
-        parser.reader.start += length;
+            _ => parser.definition(&node),
+        }
     }
     while let Some(head) = parser.close() {
         if !parser.has_skipped {
@@ -80,35 +80,18 @@ struct FileParser<'a> {
 }
 
 impl FileParser<'_> {
-    /// Takes in a statement. Gives where it ends, unless the reading should stop.
-    fn statement(&mut self, pair: &Pair) -> Option<usize> {
-        let span = self.reader.span_of(pair);
-        match pair.as_rule() {
-            Rule::doc => self.attributes.add_doc(pair.as_str(), span),
-            Rule::attribute => self.reader.attribute(pair, &mut self.attributes),
-            Rule::group if self.groups.len() == limits::NESTING => {
-                self.reader.error(screen::nested_too_deeply(&span));
-                self.has_skipped = true;
-                return None;
-            }
-            _ => self.definition(pair),
-        }
-        (pair.as_rule() != Rule::EOI).then(|| pair.as_span().end())
-    }
-
-    fn definition(&mut self, pair: &Pair) {
-        let mut tokens = pair.clone().into_inner();
-        let keyword = tokens.next().unwrap_or_else(|| pair.clone());
-        let name = tokens.next().unwrap_or_else(|| pair.clone());
+    fn definition(&mut self, node: &Node) {
+        let mut tokens = node.parts();
+        let (keyword, name) = (tokens.next().unwrap_or(node), tokens.next().unwrap_or(node));
         let attributes = mem::take(&mut self.attributes);
-        self.reader.check_places(&attributes, keyword.as_str());
-        let head = attributes.head(name.as_str(), self.reader.span_of(&name));
-        if let Some(place) = self.wrong_place(pair.as_rule()) {
-            let message = format!("`{}` cannot stand {place}", keyword.as_str());
+        self.reader.check_places(&attributes, keyword.text);
+        let head = attributes.head(name.text, self.reader.span_of(name));
+        if let Some(place) = self.wrong_place(node.rule) {
+            let message = format!("`{}` cannot stand {place}", keyword.text);
             let error = Diagnostic::new(Code::Syntax, message);
-            self.reader.error(error.at(&self.reader.span_of(&keyword), ""));
+            self.reader.error(error.at(&self.reader.span_of(keyword), ""));
         }
-        match pair.as_rule() {
+        match node.rule {
             Rule::group => {
                 let overview = attributes.has("overview");
                 self.groups.push(MetricGroup { head, overview, members: Vec::new() });
@@ -117,36 +100,52 @@ impl FileParser<'_> {
                 self.file.blocks.extend(self.block.take());
                 self.block = Some(Block {
                     pmu: Pmu { head, counters: attributes.counters, terms: attributes.terms },
-                    is_tracepoints: keyword.as_rule() == Rule::kw_tracepoints,
+                    is_tracepoints: keyword.rule == Rule::kw_tracepoints,
                     events: Vec::new(),
                 });
             }
             Rule::end => drop(self.close()),
             Rule::binding => {
-                let formula = self.reader.formula(part(pair, Rule::formula));
-                self.add(Member::Let(head, formula));
+                let formula = self.reader.formula(node.first(Rule::formula));
+                self.add(Member::Formula(head, Role::Value, formula));
             }
+            Rule::function => self.function(head, node),
+            Rule::relation => self.relation(head, node),
             Rule::metric => {
-                let (unit, unit_span) = self.string(pair).unwrap_or_default();
-                let formula = self.reader.formula(part(pair, Rule::formula));
+                let unit = node.first(Rule::string).unwrap_or(node);
+                let formula = self.reader.formula(node.first(Rule::formula));
                 self.add(Member::Metric(Box::new(Metric {
                     head,
                     help: attributes.help(),
-                    unit_span,
+                    unit_span: self.reader.span_of(unit),
                     threshold: attributes.threshold,
+                    range: attributes.range,
                     examples: attributes.examples,
                     constraint: attributes.constraint,
-                    ..Metric::new("", "", unit, formula)
+                    perf_keys: attributes.perf_keys,
+                    ..Metric::new("", "", unit.unquoted(), formula)
                 })));
             }
             Rule::event => {
-                let terms = self.reader.terms(pair);
-                let known_as = self.string(pair).map(|(name, _)| name.to_owned());
-                let cost = attributes.has("cost");
-                self.add_event(Event { head, pmu: String::new(), terms, known_as, cost });
+                let (terms, constants) = self.reader.terms(node);
+                for (_, name) in constants {
+                    let error = Diagnostic::new(Code::BadValue, "an encoding is given in numbers");
+                    let help = "a term can have a name for its value where the event is used";
+                    self.reader.error(error.at(name.span(), "").help(help));
+                }
+                let alias = node.first(Rule::alias).and_then(|it| it.first(Rule::string));
+                self.add_event(Event {
+                    head,
+                    pmu: String::new(),
+                    terms,
+                    known_as: alias.map(|it| it.unquoted().to_owned()),
+                    cost: attributes.has("cost"),
+                    scale: attributes.scale,
+                    unit: attributes.unit,
+                });
             }
             Rule::member => self.add(Member::Use(head.name, head.span)),
-            Rule::cpus => drop(self.cpus(pair)),
+            Rule::cpus => drop(self.cpus(node)),
             _ => {}
         }
     }
@@ -165,26 +164,56 @@ impl FileParser<'_> {
         }
     }
 
-    fn string<'a>(&self, pair: &Pair<'a>) -> Option<(&'a str, Span)> {
-        let string = part(pair, Rule::string)?;
-        Some((string.as_str().trim_matches('"'), self.reader.span_of(&string)))
+    fn function(&mut self, head: Head, node: &Node) {
+        if FUNCTIONS.iter().chain(&OWN_FUNCTIONS).any(|it| it.eq_ignore_ascii_case(&head.name)) {
+            let message = format!("`{}` is a built-in function", head.name);
+            return self
+                .reader
+                .error(Diagnostic::new(Code::DuplicateName, message).at(&head.span, ""));
+        }
+        for word in node.all(Rule::parameters).flat_map(|list| list.all(Rule::word)) {
+            let (earlier, span) = (&self.reader.parameters, self.reader.span_of(word));
+            if earlier.len() == limits::PARAMETERS {
+                let message = format!("a function has at most {} parameters", limits::PARAMETERS);
+                self.reader.error(Diagnostic::new(Code::Limit, message).at(&span, ""));
+                break;
+            } else if earlier.iter().any(|it| it.eq_ignore_ascii_case(word.text)) {
+                let message = format!("two parameters are called `{}`", word.text);
+                self.reader.error(Diagnostic::new(Code::DuplicateName, message).at(&span, ""));
+            }
+            self.reader.parameters.push(word.text.to_owned());
+        }
+        let body = self.reader.formula(node.first(Rule::formula));
+        let parameters = mem::take(&mut self.reader.parameters).len();
+        self.add(Member::Formula(head, Role::Function { parameters }, body));
     }
 
-    fn cpus(&mut self, pair: &Pair) -> Option<()> {
-        let mut numbers = parts(pair, Rule::integer);
-        let zen = Zen(self.reader.integer(&numbers.next()?)?);
-        let family = self.reader.integer(&numbers.next()?)?;
-        for range in parts(pair, Rule::range) {
-            let bounds = self.reader.range(&range)?;
+    fn relation(&mut self, head: Head, node: &Node) {
+        let comparison = match node.first(Rule::comparison).map(|sign| sign.text) {
+            Some("<=") => Comparison::AtMost,
+            Some(">=") => Comparison::AtLeast,
+            _ => Comparison::Equal,
+        };
+        let [left, right] = [0, 1].map(|at| self.reader.formula(node.all(Rule::formula).nth(at)));
+        let span = left.span().to(right.span());
+        let sides = Expr::new(Kind::Binary(BinaryOp::Less, left, right), span);
+        self.add(Member::Formula(head, Role::Relation(comparison), sides));
+    }
+
+    fn cpus(&mut self, node: &Node) -> Option<()> {
+        let mut numbers = node.all(Rule::integer);
+        let zen = Zen(self.reader.integer(numbers.next()?)?);
+        let family = self.reader.integer(numbers.next()?)?;
+        for range in node.all(Rule::range) {
+            let bounds = self.reader.range(range)?;
             let mut models = (0..=u8::MAX).filter(|model| bounds.contains(model)).map(u32::from);
             let Some(first) = models.next().filter(|_| (1..=MAX_ZEN).contains(&zen.0)) else {
                 let message = format!("expected a generation from 1 to {MAX_ZEN}, and its models");
-                let error = Diagnostic::new(Code::BadValue, message);
-                self.reader.error(error.at(&self.reader.span_of(pair), ""));
-                return None;
+                return self.reader.bad_value(node, message);
             };
             let last = models.next_back().unwrap_or(first);
-            self.file.cpu_models.push(ModelRange { family, first, last, zen });
+            let span = self.reader.span_of(range);
+            self.file.cpu_models.push((ModelRange { family, first, last, zen }, span));
         }
         Some(())
     }
@@ -215,27 +244,9 @@ impl FileParser<'_> {
         Some(head)
     }
 
-    /// Passes over a statement that has a syntax error, and gives where the next line that
-    /// starts one is. The name that it defines is kept, so that its uses raise no further errors.
-    fn skip_statement(&mut self, text: &str) -> usize {
-        let is_blank = |line: &str| {
-            let line = line.trim_matches([' ', '\t', '\n']);
-            line.is_empty() || line.starts_with("//") && !line.starts_with("///")
-        };
-        let starts_statement = |line: &str| {
-            let line = line.trim_start();
-            let is_keyword = line
-                .split(|c: char| !c.is_ascii_graphic() || c == ';')
-                .next()
-                .is_some_and(|it| KEYWORDS.contains(&it));
-            is_keyword || ["///", "#[", "}"].iter().any(|start| line.starts_with(start))
-        };
-        let mut lines = text.split_inclusive('\n').peekable();
-        let start: usize =
-            std::iter::from_fn(|| lines.next_if(|it| is_blank(it))).map(str::len).sum();
-        let first = lines.next().unwrap_or_default();
-        let others: usize = lines.take_while(|line| !starts_statement(line)).map(str::len).sum();
-
+    /// Keeps the name that a broken statement defines, so that its uses raise no further errors.
+    fn broken(&mut self, node: &Node) {
+        let (start, first) = (node.range().start, node.text.lines().next().unwrap_or_default());
         self.has_skipped = true;
         if !first.trim_start().starts_with("#[") {
             let mut words = first.split(|c: char| !c.is_ascii_alphanumeric() && !"_.".contains(c));
@@ -247,7 +258,8 @@ impl FileParser<'_> {
             let formula = Expr::new(Kind::Invalid, Span::default());
             match keyword {
                 _ if !name.starts_with(|c: char| c.is_ascii_alphabetic()) => {}
-                "let" => self.add(Member::Let(head, formula)),
+                "let" => self.add(Member::Formula(head, Role::Value, formula)),
+                "fn" => self.add(Member::Formula(head, Role::Function { parameters: 0 }, formula)),
                 "metric" => self.add(Member::Metric(Box::new(Metric {
                     head,
                     ..Metric::new("", "", "", formula)
@@ -256,7 +268,6 @@ impl FileParser<'_> {
                 _ => {}
             }
         }
-        start + first.len() + others
     }
 }
 

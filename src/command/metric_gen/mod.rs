@@ -4,6 +4,7 @@ mod check;
 mod diff;
 mod eval;
 mod export;
+mod fmt;
 mod for_perf;
 mod install;
 mod rules;
@@ -47,6 +48,7 @@ enum Task {
     Diff(diff::Args),
     Eval(eval::Args),
     Export(export::Args),
+    Fmt(fmt::Args),
     Install(install::Args),
     Rules(rules::Args),
 }
@@ -89,6 +91,7 @@ pub fn main() -> ExitCode {
         (Some(Task::Diff(args)), _) => diff::run(&args),
         (Some(Task::Eval(args)), _) => eval::run(&args),
         (Some(Task::Export(args)), _) => export::run(&args),
+        (Some(Task::Fmt(args)), _) => fmt::run(&args),
         (Some(Task::Install(args)), _) => install::run(&args),
         (Some(Task::Rules(args)), _) => rules::run(&args),
         (None, Some(generate)) => generate.print(Cli::command()).map(|()| 0),

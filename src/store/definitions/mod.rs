@@ -4,6 +4,7 @@ mod baseline;
 mod check;
 mod files;
 mod generators;
+mod layout;
 mod models;
 mod tree;
 
@@ -17,7 +18,8 @@ pub use check::check;
 pub(crate) use check::{Checked, check_with};
 use files::{Folder, Found};
 use generators::Output;
-use metrics_dsl::{Catalogue, Compiled, Compiler, Diagnostic, MetricDef, Severity};
+pub(crate) use layout::unformatted;
+use metrics_dsl::{Catalogue, Compiler, Definitions, Diagnostic, MetricDef, RangeDef, Severity};
 pub(crate) use models::{compile_for_zen, compile_models};
 pub(crate) use tree::Tree;
 
@@ -27,7 +29,19 @@ include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
 
 /// The metrics that were compiled into this program.
 pub fn builtin() -> &'static Catalogue {
-    &CATALOGUE
+    &DEFINITIONS.catalogue
+}
+
+/// The same, with their units, relations and ranges.
+pub fn builtin_all() -> &'static Definitions {
+    &DEFINITIONS
+}
+
+/// What a compilation gave.
+struct Compiled {
+    /// `None` if there is any error.
+    definitions: Option<Definitions>,
+    diagnostics: Vec<Diagnostic>,
 }
 
 /// What the compiler and the loader have to say of the files.
@@ -44,7 +58,7 @@ pub(crate) struct Messages {
 pub(crate) fn load_into(
     paths: &[PathBuf],
     messages: &mut Messages,
-) -> Result<Cow<'static, Catalogue>> {
+) -> Result<Cow<'static, Definitions>> {
     load_with(paths, None, messages)
 }
 
@@ -53,18 +67,29 @@ pub(crate) fn load_with(
     paths: &[PathBuf],
     tree: Option<&Tree>,
     messages: &mut Messages,
-) -> Result<Cow<'static, Catalogue>> {
+) -> Result<Cow<'static, Definitions>> {
     if paths.is_empty() {
-        return Ok(Cow::Borrowed(builtin()));
+        return Ok(Cow::Borrowed(builtin_all()));
     }
     let mut loaded = compile_with(
         tree::compiler(tree).skip_broken_json(),
         tree::find(paths, tree, &[Output::Metrics])?,
         messages,
     )?;
+    // The compiler has merged the events, their units and the relations.
+    let replaced = merge_metrics(&mut loaded.catalogue);
+    merge_groups(&mut loaded.catalogue);
+    let is_kept = |range: &&RangeDef| !replaced.iter().any(|name| *name == range.metric);
+    loaded.ranges.to_mut().extend(DEFINITIONS.ranges.iter().filter(is_kept).cloned());
+    messages.replaced.extend(replaced);
+    Ok(Cow::Owned(loaded))
+}
+
+/// Adds the built-in metrics. Gives the names of those that loaded ones replace.
+fn merge_metrics(loaded: &mut Catalogue) -> Vec<String> {
     let mut by_name: HashMap<String, Vec<MetricDef>> = HashMap::new();
-    let mut new = Vec::new();
-    for metric in loaded.metrics.into_owned() {
+    let (mut new, mut replaced) = (Vec::new(), Vec::new());
+    for metric in std::mem::take(&mut loaded.metrics).into_owned() {
         match CATALOGUE.metrics.iter().find(|old| old.name.eq_ignore_ascii_case(&metric.name)) {
             Some(old) => by_name.entry(old.name.to_string()).or_default().push(metric),
             None => new.push(metric),
@@ -85,7 +110,7 @@ pub(crate) fn load_with(
             let is_kept = |it: &&MetricDef| variants.iter().all(|used| used.models != it.models);
             metrics.extend(old.iter().filter(is_kept).cloned());
         } else {
-            messages.replaced.push(old[0].name.to_string());
+            replaced.push(old[0].name.to_string());
         }
         metrics.extend(variants.into_iter().map(|metric| {
             let groups: BTreeSet<_> =
@@ -95,7 +120,10 @@ pub(crate) fn load_with(
     }
     metrics.append(&mut new);
     loaded.metrics = metrics.into();
+    replaced
+}
 
+fn merge_groups(loaded: &mut Catalogue) {
     let mut groups = CATALOGUE.groups.to_vec();
     for group in loaded.groups.iter() {
         match groups[..CATALOGUE.groups.len()].iter_mut().find(|old| old.name == group.name) {
@@ -107,15 +135,14 @@ pub(crate) fn load_with(
         }
     }
     loaded.groups = groups.into();
-    Ok(Cow::Owned(loaded))
 }
 
 /// [`compile`](crate::definitions::compile), without printing.
 pub(crate) fn compile_into(paths: &[PathBuf], messages: &mut Messages) -> Result<Catalogue> {
-    compile_with(tree::compiler(None), files::find(paths)?, messages)
+    compile_with(tree::compiler(None), files::find(paths)?, messages).map(|all| all.catalogue)
 }
 
-fn compile_with(compiler: Compiler, found: Found, messages: &mut Messages) -> Result<Catalogue> {
+fn compile_with(compiler: Compiler, found: Found, messages: &mut Messages) -> Result<Definitions> {
     let compiled = compile_together(compiler, &found.texts, &found.folders)?;
     messages.files = paths_of(found.texts, found.folders);
     messages.take(compiled)
@@ -148,11 +175,11 @@ fn compile_together(
     for folder in folders {
         compiler.add_perf_json(&folder.read(&mut reader)?);
     }
-    let Compiled { catalogue, diagnostics } = compiler.finish();
+    let (definitions, diagnostics) = compiler.finish_all();
     let mut all = reader.not_text;
-    let catalogue = catalogue.filter(|_| all.is_empty());
+    let definitions = definitions.filter(|_| all.is_empty());
     all.extend(diagnostics);
-    Ok(Compiled { catalogue, diagnostics: all })
+    Ok(Compiled { definitions, diagnostics: all })
 }
 
 /// Writes diagnostics as text, in colour on a terminal unless `NO_COLOR` is set.

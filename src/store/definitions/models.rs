@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use metrics_dsl::{Catalogue, Code, Compiled, Diagnostic, Severity};
+use metrics_dsl::{Catalogue, Code, Definitions, Diagnostic, Severity};
 
 use super::files::{Folder, Found, zen_of};
 use super::generators::Output;
 use super::tree::{self, Tree};
-use super::{Messages, compile_together, tally};
+use super::{Compiled, Messages, compile_together, tally};
 use crate::{Error, Result};
 
 const EVERY_OUTPUT: [Output; 2] = [Output::Metrics, Output::GroupDescriptions];
@@ -24,7 +24,7 @@ pub(crate) fn compile_for_zen(
     let (others, folders): (Vec<_>, Vec<_>) =
         folders.into_iter().partition(Folder::is_for_another_vendor);
     let compiled = compile_together(tree::compiler(tree), &texts, &folders)?;
-    Ok((messages.take(compiled)?, others.into_iter().map(|it| it.path).collect()))
+    Ok((messages.take(compiled)?.catalogue, others.into_iter().map(|it| it.path).collect()))
 }
 
 /// What the files mean, with a name that perf's JSON defines twice read as perf reads it.
@@ -55,7 +55,7 @@ pub(crate) fn compile_models(
         compiled.diagnostics.retain(|it| {
             it.severity() == Severity::Error || it.code() == Code::DuplicateName || is_unread(&it)
         });
-        let catalogue = messages.take(compiled)?;
+        let catalogue = messages.take(compiled)?.catalogue;
         if unread > 0 {
             return Err(Error::new("some of the JSON cannot be read as metrics"));
         }
@@ -78,9 +78,9 @@ fn model_name(folder: &Path, roots: &[PathBuf]) -> String {
 
 impl Messages {
     /// Keeps the diagnostics, and fails if there is an error among them.
-    pub(super) fn take(&mut self, compiled: Compiled) -> Result<Catalogue> {
+    pub(super) fn take(&mut self, compiled: Compiled) -> Result<Definitions> {
         self.diagnostics.extend(compiled.diagnostics);
         let failure = || Error::new(format!("the definitions have {}", tally(&self.diagnostics)));
-        compiled.catalogue.ok_or_else(failure)
+        compiled.definitions.ok_or_else(failure)
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use metrics_dsl::{Compiler, PerfTree, Source, Zen};
 
-use super::builtin;
+use super::builtin_all;
 use super::files::{self, Folder, Found, Reader, cannot_read, zen_of};
 use super::generators::{self, Generator, Output, is_generated};
 use crate::{Context, Error, Result};
@@ -111,5 +111,5 @@ pub(super) fn find(paths: &[PathBuf], tree: Option<&Tree>, outputs: &[Output]) -
 /// A compiler that knows the built-in definitions, and the events of `tree`.
 pub fn compiler(tree: Option<&Tree>) -> Compiler<'_> {
     let _ = tree;
-    Compiler::with_base(builtin())
+    Compiler::extending(builtin_all())
 }

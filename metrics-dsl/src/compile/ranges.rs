@@ -1,0 +1,238 @@
+//! Searches for counts that keep every relation, and yet take a metric out of its range.
+//!
+//! What it reports has been evaluated, so it is never wrong. It can miss a rare case.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use crate::model::ValueRange;
+use crate::print::number;
+use crate::{
+    Code, Diagnostic, Formula, Input, Metric, MetricDef, Models, Number, RangeDef, RelationDef,
+    Scratch, Zen,
+};
+
+const TRIES: u32 = 200;
+/// A metric that more relations bear on is not searched.
+const MOST_RELATIONS: usize = 64;
+/// Steps of formulas that one compilation evaluates.
+const MOST_STEPS: usize = 20_000_000;
+
+pub(super) struct Search<'a> {
+    relations: &'a [RelationDef],
+    /// The positions of the relations that read each event.
+    by_event: HashMap<&'a str, Vec<usize>>,
+    known_models: Models,
+    steps: usize,
+    scratch: Scratch,
+}
+
+/// A value for each input of a metric and of the relations that bear on it.
+struct Point<'a> {
+    positions: HashMap<&'a Input, usize>,
+    inputs: Vec<&'a Input>,
+    values: Vec<f64>,
+}
+
+/// A formula, with the position in a [`Point`] of each of its inputs.
+struct Bound<'a>(&'a Formula, Vec<usize>);
+
+impl<'a> Search<'a> {
+    pub fn new(relations: &'a [RelationDef], known_models: Models) -> Self {
+        let mut by_event: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (at, relation) in relations.iter().enumerate() {
+            events(relation).for_each(|event| by_event.entry(event).or_default().push(at));
+        }
+        Self { relations, by_event, known_models, steps: 0, scratch: Scratch::default() }
+    }
+
+    pub fn check(&mut self, written: &Metric, metric: &MetricDef) -> Option<Diagnostic> {
+        let share =
+            ValueRange { low: Some(0.0), high: Some(100.0), span: written.unit_span.clone() };
+        let range = written.range.as_ref().or(metric.unit.is_percent().then_some(&share))?;
+        let is_implied = written.range.is_none();
+
+        let known = self.known_models;
+        let zens = (1..=u8::MAX).map(|zen| Some(Zen(zen))).take_while(|zen| known.contains(*zen));
+        let hosts = [None].into_iter().chain(zens).filter(|zen| metric.models.contains(*zen));
+        let sets: BTreeSet<_> = hosts.filter_map(|zen| self.bearing_on(metric, zen)).collect();
+        let (relations, (counts, value)) = sets.iter().find_map(|set| {
+            let relations: Vec<_> = set.iter().map(|&at| &self.relations[at]).collect();
+            let is_searched = !is_implied || !relations.is_empty();
+            let found =
+                is_searched.then(|| self.counter_example(metric, range, is_implied, &relations))?;
+            Some((relations, found?))
+        })?;
+
+        let (name, ValueRange { low, high, span }) = (&metric.name, range);
+        let shown =
+            RangeDef { metric: name.clone(), models: metric.models, low: *low, high: *high };
+        let value = number(format!("{value:.5e}").parse().unwrap_or(value));
+        let error =
+            Diagnostic::new(Code::OutOfRange, format!("`{name}` can leave its range {shown}"))
+                .at(
+                    written.formula.span(),
+                    format!("this gives {value} {}", metric.unit.label).trim_end(),
+                )
+                .at(span, if is_implied { "a share" } else { "its range" })
+                .note(format!("with {}", if counts.is_empty() { "any counts" } else { &counts }));
+        let names = Vec::from_iter(relations.iter().map(|it| &*it.name)).join("`, `");
+        let error = match &*names {
+            "" => error.note("no relation bears on its events"),
+            names => error.note(format!("these counts keep the relations `{names}`")),
+        };
+        Some(if is_implied {
+            error.help("if the ratio is not upside down, give it a `#[range]`").into_warning()
+        } else {
+            error.help(
+                "correct the formula or the range, or add a `relation` that rules these counts out",
+            )
+        })
+    }
+
+    /// The relations that share an event with the metric, or with one that does.
+    fn bearing_on(&mut self, metric: &MetricDef, zen: Option<Zen>) -> Option<BTreeSet<usize>> {
+        let mut pending: Vec<&str> = metric.formula.events().collect();
+        let (mut found, mut seen) = (BTreeSet::new(), HashSet::new());
+        while let Some(event) = pending.pop() {
+            for &at in self.by_event.get(event).filter(|_| seen.insert(event)).into_iter().flatten()
+            {
+                self.steps += 1;
+                if self.relations[at].models.contains(zen) && found.insert(at) {
+                    pending.extend(events(&self.relations[at]));
+                }
+                if found.len() > MOST_RELATIONS || self.steps > MOST_STEPS {
+                    return None;
+                }
+            }
+        }
+        Some(found)
+    }
+
+    /// The counts as text, and the metric's value. Not every `%` is a share of a whole, so a range
+    /// that is only implied is held against a metric only if the metric is never within it.
+    fn counter_example(
+        &mut self,
+        metric: &MetricDef,
+        range: &ValueRange,
+        is_implied: bool,
+        relations: &[&RelationDef],
+    ) -> Option<(String, f64)> {
+        let mut point = Point { positions: HashMap::new(), inputs: Vec::new(), values: Vec::new() };
+        let formula = point.bind(&metric.formula);
+        let relations: Vec<_> = relations
+            .iter()
+            .map(|it| (*it, [point.bind(&it.left), point.bind(&it.right)]))
+            .collect();
+        let (low, high) = (range.low.unwrap_or(f64::MIN), range.high.unwrap_or(f64::MAX));
+
+        let (mut random, mut found) = (fastrand::Rng::with_seed(0), None);
+        for attempt in 0..TRIES {
+            if self.steps > MOST_STEPS {
+                return None;
+            }
+            point.draw(attempt, &mut random);
+            if self.satisfy(&relations, &mut point, &mut random).is_none() {
+                continue;
+            }
+            let Some(value) = self.value(&formula, &point) else { continue };
+            let value = value * metric.unit.scale;
+            let rounding = 1e-9 * value.abs().max(metric.unit.scale.abs());
+            if value + rounding < low || value - rounding > high {
+                found.get_or_insert_with(|| (point.to_text(), value));
+                if !is_implied {
+                    break;
+                }
+            } else if is_implied && low < value - rounding && value + rounding < high {
+                return None;
+            }
+        }
+        found
+    }
+
+    /// Mends one broken relation after another by solving it for one of its counts.
+    fn satisfy(
+        &mut self,
+        relations: &[(&RelationDef, [Bound; 2])],
+        point: &mut Point,
+        random: &mut fastrand::Rng,
+    ) -> Option<()> {
+        for _ in 0..=4 * relations.len() {
+            let mut is_kept = true;
+            for (relation, sides) in relations {
+                let (gap, rounding) = self.gap(sides, point)?;
+                if relation.comparison.allows(gap - rounding, gap + rounding) {
+                    continue;
+                }
+                is_kept = false;
+                let counts = sides.iter().flat_map(|side| &side.1);
+                let counts = counts.filter(|&&at| matches!(point.inputs[at], Input::Event(_)));
+                let at = *random.choice(Vec::from_iter(counts))?;
+                let old = point.values[at];
+                point.values[at] += 1.0;
+                let slope = self.gap(sides, point)?.0 - gap;
+                let solved = (old - gap / slope).round();
+                point.values[at] = if solved.is_finite() { solved.max(0.0) } else { old };
+            }
+            if is_kept {
+                return Some(());
+            } else if self.steps > MOST_STEPS {
+                break;
+            }
+        }
+        None
+    }
+
+    /// The left side minus the right, and how much of that may be rounding.
+    fn gap(&mut self, [left, right]: &[Bound; 2], point: &Point) -> Option<(f64, f64)> {
+        let (left, right) = (self.value(left, point)?, self.value(right, point)?);
+        Some((left - right, 1e-13 * (left.abs() + right.abs())))
+    }
+
+    /// A ratio with nothing to divide by says nothing of its range.
+    fn value(&mut self, Bound(formula, positions): &Bound, point: &Point) -> Option<f64> {
+        self.steps += formula.nodes().len();
+        let value =
+            formula.evaluate(&mut self.scratch, |at| Number::new(point.values[positions[at]]));
+        value.ok().filter(|value| !value.is_idle()).map(Number::get)
+    }
+}
+
+impl<'a> Point<'a> {
+    fn bind(&mut self, formula: &'a Formula) -> Bound<'a> {
+        let position = |input| {
+            *self.positions.entry(input).or_insert_with(|| {
+                self.inputs.push(input);
+                self.inputs.len() - 1
+            })
+        };
+        Bound(formula, formula.inputs().iter().map(position).collect())
+    }
+
+    /// Small counts come first, since they make the clearest example.
+    fn draw(&mut self, attempt: u32, random: &mut fastrand::Rng) {
+        let digits = 1.0 + 10.0 * (f64::from(attempt) / f64::from(TRIES)).powi(2);
+        let value = |input: &&Input| match input {
+            Input::Event(_) if attempt >= TRIES / 10 && random.u8(..6) == 0 => 0.0,
+            Input::Event(_) => 10f64.powf(digits * random.f64()).round(),
+            Input::IntervalSec => [1.0, 0.01, 100.0][attempt as usize % 3],
+            Input::Literal(name)
+                if !["smt_on", "core_wide", "has_pmem", "target_cpu"].contains(&&**name) =>
+            {
+                2.0
+            }
+            Input::SourceCount(_) | Input::AggrNr(_) => 1.0,
+            _ => f64::from(random.bool()),
+        };
+        self.values = self.inputs.iter().map(value).collect();
+    }
+
+    fn to_text(&self) -> String {
+        let each = self.inputs.iter().zip(&self.values);
+        Vec::from_iter(each.map(|(input, value)| format!("{input:#} = {}", number(*value))))
+            .join(", ")
+    }
+}
+
+fn events(relation: &RelationDef) -> impl Iterator<Item = &str> {
+    relation.left.events().chain(relation.right.events())
+}

@@ -1,0 +1,7 @@
+//! The parser that pest generates.
+
+#[derive(pest_derive::Parser)]
+#[grammar = "syntax/shared.pest"]
+#[grammar = "syntax/metrics.pest"]
+#[grammar = "syntax/perf.pest"]
+pub struct Grammar;

@@ -1,0 +1,38 @@
+//! `metric-gen fmt`
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use crate::Result;
+use crate::command::cli;
+use crate::store::definitions::{show, unformatted};
+
+/// Rewrite .metrics files in the standard layout
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  metric-gen fmt my.metrics
+  metric-gen fmt --check pmu-events")]
+pub struct Args {
+    /// .metrics files, or folders of them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+
+    /// Change nothing: name the files that would change, and exit with status 1 if there are any
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
+    let (files, errors) = unformatted(&args.paths)?;
+    // With no stderr, the exit status still tells.
+    let _ = show(&errors, &mut io::stderr().lock(), io::stderr().is_terminal());
+    for file in &files {
+        if args.check {
+            cli::tell("not formatted", format_args!("{}:{}", file.path.display(), file.line));
+        } else {
+            file.rewrite()?;
+            cli::tell("formatted", file.path.display());
+        }
+    }
+    Ok((!errors.is_empty() || args.check && !files.is_empty()).into())
+}
