@@ -2,17 +2,22 @@
 
 use std::fmt::{self, Write};
 
-use metrics_dsl::{Catalogue, MetricDef};
+use metrics_dsl::{Catalogue, Definitions, MetricDef, RangeDef};
 
 /// Markdown sections on the groups, the metrics and the events. The caller adds a title.
 pub fn catalogue(catalogue: &Catalogue) -> String {
+    definitions(&catalogue.clone().into())
+}
+
+/// As [`catalogue`], with the ranges and the relations.
+pub fn definitions(catalogue: &Definitions) -> String {
     let mut page = String::new();
     // A `String` takes every write.
     let _ = write_page(&mut page, catalogue);
     page
 }
 
-fn write_page(page: &mut String, catalogue: &Catalogue) -> fmt::Result {
+fn write_page(page: &mut String, catalogue: &Definitions) -> fmt::Result {
     let metrics: Vec<&[MetricDef]> = catalogue.metrics.chunk_by(|a, b| a.name == b.name).collect();
     writeln!(page, "## Groups")?;
     for group in catalogue.groups.iter() {
@@ -28,7 +33,15 @@ fn write_page(page: &mut String, catalogue: &Catalogue) -> fmt::Result {
     }
 
     writeln!(page, "\n## Metrics")?;
-    metrics.into_iter().try_for_each(|variants| write_metric(page, variants))?;
+    metrics.into_iter().try_for_each(|variants| write_metric(page, variants, &catalogue.ranges))?;
+
+    if !catalogue.relations.is_empty() {
+        writeln!(page, "\n## Relations\n\n| Name | Models | Holds | Why |\n|---|---|---|---|")?;
+    }
+    for relation in catalogue.relations.iter() {
+        let (holds, why) = (relation.to_string().replace('|', r"\|"), prose(&relation.description));
+        writeln!(page, "| `{}` | {} | `{holds}` | {why} |", relation.name, relation.models)?;
+    }
 
     writeln!(page, "\n## Events\n")?;
     writeln!(
@@ -43,7 +56,7 @@ fn write_page(page: &mut String, catalogue: &Catalogue) -> fmt::Result {
     Ok(())
 }
 
-fn write_metric(page: &mut String, variants: &[MetricDef]) -> fmt::Result {
+fn write_metric(page: &mut String, variants: &[MetricDef], ranges: &[RangeDef]) -> fmt::Result {
     let Some(newest) = variants.last() else { return Ok(()) };
     writeln!(page, "\n### {}\n", newest.name)?;
     writeln!(page, "{}. {}\n", prose(&newest.description), prose(&newest.help))?;
@@ -52,6 +65,9 @@ fn write_metric(page: &mut String, variants: &[MetricDef]) -> fmt::Result {
     }
     for example in newest.examples.iter() {
         writeln!(page, "- Example: `{example}` {}", prose(&newest.unit.label))?;
+    }
+    if let Some(range) = ranges.iter().rfind(|range| range.metric == newest.name) {
+        writeln!(page, "- Range: `{range}`")?;
     }
     newest.threshold_text().iter().try_for_each(|text| writeln!(page, "- Threshold: `{text}`"))
 }

@@ -5,10 +5,10 @@ use std::fs;
 
 use metric_eval::definitions::builtin;
 use metrics_codegen::{markdown, perf_json};
-use metrics_dsl::{Compiler, MetricDef, Source, Zen};
+use metrics_dsl::{Compiler, Definitions, MetricDef, Source, Zen};
 use test_support::checkout;
 
-use crate::support::{clean, files_below};
+use crate::support::files_below;
 
 const PAGE_START: &str = "# The catalogue
 
@@ -27,7 +27,8 @@ fn members(group: &str) -> impl Iterator<Item = &'static MetricDef> {
 
 #[test]
 fn page_is_current() {
-    let (path, page) = (checkout().join("docs/catalogue.md"), markdown::catalogue(builtin()));
+    let (path, page) =
+        (checkout().join("docs/catalogue.md"), markdown::definitions(&from_sources()));
     let page = format!("{PAGE_START}{page}");
     if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
         fs::write(&path, &page).unwrap();
@@ -36,14 +37,20 @@ fn page_is_current() {
     assert!(is_current, "run `INSTA_UPDATE=always cargo test --test compiler catalogue`");
 }
 
-#[test]
-fn static_tables_equal_the_sources_which_raise_no_warning() {
+fn from_sources() -> Definitions {
     let mut compiler = Compiler::new();
     for path in files_below(&checkout().join("pmu-events")) {
         compiler
             .add_source(&Source::new(path.to_str().unwrap(), fs::read_to_string(&path).unwrap()));
     }
-    assert!(clean(compiler.finish()) == *builtin());
+    let (definitions, diagnostics) = compiler.finish_all();
+    assert!(diagnostics.is_empty(), "{}", diagnostics[0]);
+    definitions.unwrap()
+}
+
+#[test]
+fn static_tables_equal_the_sources_which_raise_no_warning() {
+    assert!(from_sources().catalogue == *builtin());
 }
 
 #[test]

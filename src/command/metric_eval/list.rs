@@ -6,7 +6,7 @@ use crate::command::cli;
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::text::Printable;
 use crate::{Error, Result};
-use metrics_dsl::{Catalogue, GroupDef, MetricDef, Models, nearest};
+use metrics_dsl::{Definitions, GroupDef, MetricDef, Models, nearest};
 
 const WIDTH: usize = 80;
 
@@ -37,13 +37,13 @@ pub fn run(args: Args) -> Result<u8> {
 }
 
 struct Listing<'a> {
-    catalogue: &'a Catalogue,
+    catalogue: &'a Definitions,
     /// Each metric's definitions, one for each range of models.
     metrics: Vec<&'a [MetricDef]>,
 }
 
 impl<'a> Listing<'a> {
-    fn new(catalogue: &'a Catalogue) -> Self {
+    fn new(catalogue: &'a Definitions) -> Self {
         Self { catalogue, metrics: catalogue.metrics.chunk_by(|a, b| a.name == b.name).collect() }
     }
 
@@ -113,6 +113,17 @@ impl<'a> Listing<'a> {
             }
             for example in variant.examples.iter() {
                 field(out, "Example", &format!("{example} {}", variant.unit.label))?;
+            }
+            let applies = |models: Models| models.intersection(variant.models).is_some();
+            let mut ranges = self.catalogue.ranges.iter().filter(|it| it.metric == variant.name);
+            if let Some(range) = ranges.find(|it| applies(it.models)) {
+                field(out, "Range", &range.to_string())?;
+            }
+            for relation in self.catalogue.relations.iter().filter(|it| applies(it.models)) {
+                let mut events = relation.left.events().chain(relation.right.events());
+                if events.any(|event| variant.formula.events().any(|own| own == event)) {
+                    field(out, "Relation", &relation.to_string())?;
+                }
             }
             field(out, "Threshold", &variant.threshold_text().unwrap_or_default())?;
             writeln!(out)?;
