@@ -37,13 +37,18 @@ impl Encoding {
         }
         encoding
     }
+
+    /// The terms, with those that select the event first.
+    pub fn sorted_terms(&self) -> impl Iterator<Item = (&String, &String)> {
+        let mut terms = Vec::from_iter(&self.terms);
+        terms.sort_by_key(|(name, _)| !["event", "umask"].contains(&name.as_str()));
+        terms.into_iter()
+    }
 }
 
 impl fmt::Display for Encoding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut terms = Vec::from_iter(&self.terms);
-        terms.sort_by_key(|(name, _)| !["event", "umask"].contains(&name.as_str()));
-        let terms = terms.into_iter().map(|(name, value)| format!("{name}={value}"));
+        let terms = self.sorted_terms().map(|(name, value)| format!("{name}={value}"));
         let inside = Vec::from_iter(self.name.clone().into_iter().chain(terms)).join(",");
         let modifiers = String::from_iter(&self.modifiers);
         match &self.pmu {
@@ -72,8 +77,13 @@ pub(crate) struct EventsByName<'a> {
 impl<'a> EventsByName<'a> {
     /// Earlier events hide later ones.
     pub fn new(events: impl IntoIterator<Item = &'a EventDef>, zen: Option<Zen>) -> Self {
+        Self::of(events.into_iter().filter(|event| event.models.contains(zen)))
+    }
+
+    /// The same, whatever models the events are for.
+    pub fn of(events: impl Iterator<Item = &'a EventDef>) -> Self {
         let mut all = Self { by_name: HashMap::new(), by_encoding: HashMap::new() };
-        for event in events.into_iter().filter(|event| event.models.contains(zen)) {
+        for event in events {
             all.by_name.entry(event.name.to_ascii_lowercase()).or_default().push(event);
             if let Some(encoding) = &event.encoding {
                 all.by_encoding.entry(encoding).or_insert(event);
@@ -86,16 +96,21 @@ impl<'a> EventsByName<'a> {
         self.by_name.get(&name.to_ascii_lowercase()).into_iter().flatten().copied()
     }
 
-    /// The event with each name that has a declared encoding replaced by it. On a hybrid CPU a
-    /// bare name has one for each core PMU, and `unit` says which is meant.
-    pub fn encoding(&self, event: &str, unit: Option<&str>) -> Encoding {
+    /// As [`Encoding::parse`], which cannot tell the name in `name/term=1/` from a PMU.
+    pub fn parse(&self, event: &str) -> Encoding {
         let mut written = Encoding::parse(event);
-        // perf also takes `name/term=1/`.
         if written.name.is_none()
             && written.pmu.as_ref().is_some_and(|name| self.named(name).next().is_some())
         {
             written.name = written.pmu.take();
         }
+        written
+    }
+
+    /// The event with each name that has a declared encoding replaced by it. On a hybrid CPU a
+    /// bare name has one for each core PMU, and `unit` says which is meant.
+    pub fn encoding(&self, event: &str, unit: Option<&str>) -> Encoding {
+        let mut written = self.parse(event);
         let Some(name) = &written.name else { return written };
         let pmu = written.pmu.as_deref();
         let listed = pmu.into_iter().flat_map(|pmu| self.named(&format!("{pmu}/{name}/")));

@@ -51,6 +51,7 @@ mod encoding;
 mod expr;
 mod formula;
 mod graph;
+mod import;
 pub mod limits;
 mod model;
 mod perf_json;
@@ -77,6 +78,7 @@ pub use expr::{
     Expr, aggr_nr, d_ratio, has_event, interval_sec, max, min, source_count, strcmp_cpuid_str,
 };
 pub use formula::{Formula, Input, Node, Scratch};
+pub use import::{Imported, import};
 pub use model::{Event, Metric, MetricGroup, Pmu};
 pub use perf_json::PerfJson;
 pub use perf_names::{is_tracepoint, unescaped};

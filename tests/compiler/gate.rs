@@ -49,6 +49,42 @@ fn a_metrics_file_can_use_the_events_of_several_folders() {
 }
 
 #[test]
+fn the_trees_events_need_no_declaration() {
+    let folder = tree();
+    let text = "/// Mispredicts\n#[zen(4..=5)]\n\
+                metric m: \"%\" = d_ratio(cpu::ex_ret_brn_misp(cmask = 2), cpu::ex_ret_brn:k);\n\
+                /// Others\nmetric n: \"\" = msr::tsc / software::context_switches;";
+    folder.write("a.metrics", text);
+    folder.run("check a.metrics").failed(1, "is not declared");
+    folder.run("check --deny-warnings a.metrics --perf-tree perf").succeeded();
+    let eval = "eval m --metrics-file a.metrics --perf-tree perf ex_ret_brn:k=8 cpu/event=0xc3,cmask=0x2/=2";
+    assert_eq!(folder.run(eval).succeeded().stdout, "25\n");
+    folder.run("install perf --metrics-file a.metrics --deny-warnings").succeeded();
+    let json = folder.read(&format!("{ZEN_4}/metric-eval-metrics.json"));
+    assert!(json.contains(r"d_ratio(cpu@event\\=0xc3\\,cmask\\=0x2@, ex_ret_brn:k)"), "{json}");
+    assert!(json.contains(r"msr@tsc@ / context\\-switches"), "{json}");
+
+    folder.write("a.metrics", text.replace("brn:k", "brm:k"));
+    folder.run("check a.metrics --perf-tree perf").failed(1, "did you mean `cpu::ex_ret_brn`?");
+}
+
+#[test]
+fn a_declaration_that_disagrees_with_the_tree_is_a_warning() {
+    let folder = tree();
+    folder.write(
+        "a.metrics",
+        "#[zen(4..)] pmu cpu {\n/// B\nevent b(event = 0xc4) as \"ex_ret_brn\";\n}",
+    );
+    folder.run("check --deny-warnings a.metrics").succeeded();
+    let output = folder.run("check a.metrics --perf-tree perf").succeeded();
+    output.assert_said(&[
+        "[wrong_event]: perf has another encoding of ex_ret_brn",
+        "a.metrics:3:7",
+        "on Zen 4, 5",
+    ]);
+}
+
+#[test]
 fn generated_metrics_are_checked_with_the_tree_and_missed_aloud_without() {
     let folder = tree();
     folder.write("perf/pmu-events/amd_metrics.py", "");

@@ -10,6 +10,7 @@ mod eval;
 mod fmt;
 mod formulas;
 mod gate;
+mod import;
 mod install;
 mod language;
 mod limits;

@@ -90,6 +90,16 @@ impl Events {
         table
     }
 
+    /// Adds events that any declaration hides.
+    pub fn add_undeclared(&mut self, events: impl Iterator<Item = EventDef>) {
+        events.for_each(|event| self.push(event, Span::default()));
+    }
+
+    /// The events that `.metrics` files or the Rust API declare, and where.
+    pub fn in_text(&self) -> impl Iterator<Item = (&EventDef, &Span)> {
+        self.all.iter().zip(&self.spans).take(self.declared_in_text)
+    }
+
     /// A new event with the name of `known` would be counted for the metrics that read that one.
     fn refuse_capture(&self, known: &EventDef, report: &mut Report) {
         for &at in self.by_name.get(&known.name).iter().take(64) {

@@ -2,12 +2,14 @@
 
 mod assemble;
 mod calls;
+mod copied;
 mod counters;
 mod events;
 mod examples;
 mod lacks;
 mod lower;
 mod misreading;
+mod model_map;
 mod no_data;
 mod order;
 mod ranges;
@@ -17,6 +19,7 @@ mod resolve;
 mod symbols;
 mod units;
 mod unused;
+mod wrong_events;
 
 use std::sync::LazyLock;
 
@@ -29,13 +32,17 @@ use crate::model::Member;
 use crate::perf_json::{self, PerfJson};
 use crate::rules::Rules;
 use crate::syntax::{self, Block, File};
-use crate::{Catalogue, Definitions, Diagnostic, Event, Formula, MetricGroup, Pmu, Source, Zen};
+use crate::{
+    Catalogue, Code, Definitions, Diagnostic, Event, Formula, MetricGroup, PerfTree, Pmu, Source,
+    Zen,
+};
 
 /// Gathers definitions, and checks them together. Their order does not matter.
 pub struct Compiler<'a> {
     base: &'a Catalogue,
     /// What is stated about `base`.
     facts: &'a Definitions,
+    tree: Option<&'a PerfTree>,
     files: Vec<File>,
     perf: Vec<perf_json::Definitions>,
     budget: Budget,
@@ -73,7 +80,7 @@ impl<'a> Compiler<'a> {
     /// As [`Self::with_base`], and the units and relations of `base` hold too.
     pub fn extending(base: &'a Definitions) -> Self {
         let (budget, report) = (Budget::default(), Report::default());
-        Self { base, facts: base, files: Vec::new(), perf: Vec::new(), budget, report }
+        Self { base, facts: base, tree: None, files: Vec::new(), perf: Vec::new(), budget, report }
     }
 
     /// Treats perf's JSON as data to use, not to check: an entry with an error is left out with
@@ -84,8 +91,19 @@ impl<'a> Compiler<'a> {
         self
     }
 
+    /// Makes the events of perf's tree usable without a declaration, and warns of any event that
+    /// disagrees with it.
+    #[must_use]
+    pub fn perf_tree(self, tree: Option<&'a PerfTree>) -> Self {
+        Self { tree, ..self }
+    }
+
     /// Adds a `.metrics` file.
     pub fn add_source(&mut self, source: &Source) -> &mut Self {
+        if source.text().lines().map(str::trim).all(|it| it.is_empty() || it.starts_with("//")) {
+            let warning = Diagnostic::new(Code::NothingDefined, "this file defines nothing");
+            self.report.add(Rules::default(), warning.at(&source.span(0..0), ""));
+        }
         match self.budget.spend(source, source.text().len(), 0) {
             Ok(()) => self.files.push(syntax::parse_file(source)),
             Err(error) => self.report.add(Rules::default(), error),
@@ -130,7 +148,7 @@ impl<'a> Compiler<'a> {
     /// As [`Self::finish`], with what is stated about the catalogue: the ranges of the new metrics,
     /// and every unit and relation.
     pub fn finish_all(self) -> (Option<Definitions>, Vec<Diagnostic>) {
-        let Self { base, facts, mut files, mut perf, mut report, .. } = self;
+        let Self { base, facts, tree, mut files, mut perf, mut report, .. } = self;
         let mut cpu_models: Vec<_> =
             files.iter().flat_map(|it| &it.cpu_models).map(|(range, _)| *range).collect();
         cpu_models.extend(base.cpu_models.iter());
@@ -142,9 +160,14 @@ impl<'a> Compiler<'a> {
         for (rules, error) in perf.iter_mut().flat_map(|json| json.errors.drain(..)) {
             report.add(rules, error);
         }
-        let events = Events::declare(base, &facts.event_units, &mut files, &mut perf, &mut report);
+        model_map::report(&files, &mut report);
+        let mut events =
+            Events::declare(base, &facts.event_units, &mut files, &mut perf, &mut report);
+        events.add_undeclared(tree.into_iter().flat_map(PerfTree::events));
         let symbols = Symbols::define(base, events, files, perf, &mut report);
         let assembled = assemble::all(&symbols, &facts.relations, &mut report);
+        wrong_events::report(tree, &symbols, &assembled.metrics, &mut report);
+        copied::report(&symbols, &mut report);
 
         let definitions = (!report.has_errors()).then(|| Definitions {
             catalogue: Catalogue {

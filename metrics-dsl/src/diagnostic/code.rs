@@ -78,6 +78,12 @@ codes! {
     WrongUnit = "wrong_unit",
     /// Counts that keep every relation take a metric out of its range.
     OutOfRange = "out_of_range",
+    /// perf's tree or the kernel has an event otherwise, or not at all.
+    WrongEvent = "wrong_event",
+    /// Two metrics with different formulas have one description.
+    CopiedDescription = "copied_description",
+    /// The model map gives a CPU model to a generation twice.
+    OverlappingModels = "overlapping_models",
 }
 
 impl Code {
@@ -88,13 +94,22 @@ impl Code {
     /// Whether `#[allow(..)]` can waive it.
     pub(crate) fn is_waivable(self) -> bool {
         Self::UNITS.contains(&self)
-            || matches!(self, Self::UnusedLet | Self::TooManyCounters | Self::OutOfRange)
+            || matches!(
+                self,
+                Self::UnusedLet
+                    | Self::TooManyCounters
+                    | Self::OutOfRange
+                    | Self::CopiedDescription
+            )
     }
 
     pub(super) fn severity(self) -> Severity {
         match self {
             Self::UnusedLet | Self::TooManyCounters | Self::NumberFromNoData => Severity::Warning,
             Self::NothingDefined | Self::WrongUnit => Severity::Warning,
+            Self::WrongEvent | Self::CopiedDescription | Self::OverlappingModels => {
+                Severity::Warning
+            }
             _ => Severity::Error,
         }
     }

@@ -132,7 +132,7 @@ impl<'a> Side<'a> {
 }
 
 /// perf's JSON can define a name once for each PMU.
-fn title(metric: &MetricDef) -> String {
+pub(crate) fn title(metric: &MetricDef) -> String {
     let keys = ["Unit", "Compat"].map(|key| metric.perf_keys.iter().find(|it| it.0 == key));
     keys.into_iter()
         .flatten()

@@ -118,6 +118,12 @@ impl KernelPmu {
     }
 }
 
+/// Says so if a term of the event is wider than its field on this generation.
+pub(crate) fn too_wide(event: &str, zen: Zen) -> Option<String> {
+    let encoding = Encoding::parse(event);
+    pmu(encoding.pmu.as_ref()?, zen)?.too_wide(&encoding)
+}
+
 pub(super) fn is_foreign(pmu: &str) -> bool {
     FOREIGN.iter().any(|start| pmu.to_ascii_lowercase().starts_with(start))
 }

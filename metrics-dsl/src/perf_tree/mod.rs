@@ -4,8 +4,10 @@ mod kernel;
 
 use std::collections::{BTreeMap, HashSet};
 
+pub(crate) use kernel::too_wide;
+
 use crate::encoding::{Encoding, EventsByName};
-use crate::perf_names::{EventName, Form, raw_config};
+use crate::perf_names::{self, EventName, Form, GenericEvent, GenericType, raw_config};
 use crate::{
     Catalogue, Diagnostic, EventDef, Input, MetricDef, Models, PmuDef, Source, Zen, nearest,
     perf_json,
@@ -45,6 +47,33 @@ impl PerfTree {
     /// Whether an event, a metric or a group has this name on this generation.
     pub fn has_name(&self, name: &str, zen: Zen) -> bool {
         self.models.get(&zen).is_some_and(|it| it.names.contains(&name.to_ascii_lowercase()))
+    }
+
+    /// The events of the tree and those that the kernel lists, under paths that a `.metrics` file
+    /// can spell: `-` becomes `_`.
+    pub(crate) fn events(&self) -> impl Iterator<Item = EventDef> {
+        let encoded = self.models.values().flat_map(|model| &model.events);
+        let encoded = encoded
+            .filter(|event| event.pmu() != "tool" && GenericEvent::named(&event.name).is_none())
+            .cloned();
+        let generic = perf_names::kernel_events().filter_map(|name| {
+            let is_software = GenericEvent::named(name)?.kind() == GenericType::Software;
+            Some((if is_software { "software" } else { "cpu" }, name, name.to_owned()))
+        });
+        let pmus = kernel::pmus(Zen(1)).into_iter();
+        let listed =
+            pmus.filter(|it| ["msr", "power", "power_core"].contains(&it.name)).flat_map(|pmu| {
+                pmu.events().map(move |name| (pmu.name, name, format!("{}/{name}/", pmu.name)))
+            });
+        let all = encoded.chain(generic.chain(listed).map(|(pmu, name, perf_name)| EventDef {
+            name: perf_name.into(),
+            path: format!("{pmu}::{name}").into(),
+            description: "".into(),
+            models: Models::Any,
+            encoding: None,
+            cost: false,
+        }));
+        all.map(|event| EventDef { path: event.path.replace('-', "_").into(), ..event })
     }
 
     /// The check of a catalogue on one generation, if the tree has that.
@@ -88,6 +117,11 @@ impl TreeCheck<'_> {
             let spelt = || self.spelling(event).filter(|_| !is_asked_about);
             declared.and_then(|it| self.encoding(it)).or_else(spelt)
         })
+    }
+
+    /// What is wrong with a declaration.
+    pub(crate) fn event(&self, event: &EventDef) -> Option<String> {
+        self.encoding(event).or_else(|| self.spelling(&event.name))
     }
 
     /// Compares the PMU and the terms with those that perf has under the event's name.

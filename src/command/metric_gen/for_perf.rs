@@ -152,8 +152,8 @@ fn misread(
     json.models = Models::Zen { first: zen.0, last: zen.0 };
     // The catalogue may know a newer generation than the built-in one does.
     let base = Catalogue { cpu_models: catalogue.cpu_models.clone(), ..Catalogue::default() };
-    let mut compiler = Compiler::with_base(&base).skip_broken_json();
-    let _ = tree;
+    let mut compiler =
+        Compiler::with_base(&base).perf_tree(tree.map(|it| &it.contents)).skip_broken_json();
     compiler.add_perf_json(&json);
     let read_back = compiler.finish().catalogue.unwrap_or_default();
     let changes = diff(catalogue, &read_back, Some(zen)).into_iter();

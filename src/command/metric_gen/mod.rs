@@ -6,6 +6,7 @@ mod eval;
 mod export;
 mod fmt;
 mod for_perf;
+mod import;
 mod install;
 mod rules;
 
@@ -49,6 +50,7 @@ enum Task {
     Eval(eval::Args),
     Export(export::Args),
     Fmt(fmt::Args),
+    Import(import::Args),
     Install(install::Args),
     Rules(rules::Args),
 }
@@ -71,7 +73,7 @@ impl Metrics {
 
 #[derive(clap::Args)]
 struct PerfTreeFlag {
-    /// A kernel's tools/perf: declared events are checked against it,
+    /// A kernel's tools/perf: its events need no declaration, declared ones are checked against it,
     /// and its Python generators are run for those of its models that are named
     #[arg(long, value_name = "PERF_DIR")]
     perf_tree: Option<PathBuf>,
@@ -92,6 +94,7 @@ pub fn main() -> ExitCode {
         (Some(Task::Eval(args)), _) => eval::run(&args),
         (Some(Task::Export(args)), _) => export::run(&args),
         (Some(Task::Fmt(args)), _) => fmt::run(&args),
+        (Some(Task::Import(args)), _) => import::run(&args),
         (Some(Task::Install(args)), _) => install::run(&args),
         (Some(Task::Rules(args)), _) => rules::run(&args),
         (None, Some(generate)) => generate.print(Cli::command()).map(|()| 0),

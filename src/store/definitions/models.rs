@@ -29,17 +29,19 @@ pub(crate) fn compile_for_zen(
 
 /// What the files mean, with a name that perf's JSON defines twice read as perf reads it.
 ///
-/// The catalogue with no name holds the `.metrics` files and the `amdzenN` folders, or the only
-/// folder. Any other folder is a model of its own.
+/// The catalogue with no name holds the `.metrics` files and the `amdzenN` folders, and one more
+/// folder if that can be for the same CPUs. Any other folder is a model of its own.
 pub(crate) fn compile_models(
     paths: &[PathBuf],
     tree: Option<&Tree>,
     messages: &mut Messages,
 ) -> Result<BTreeMap<Option<String>, Catalogue>> {
     let Found { texts, folders } = tree::find(paths, tree, &EVERY_OUTPUT)?;
+    let others = folders.iter().filter(|it| zen_of(&it.path).is_none()).count();
     let is_alone = folders.len() == 1;
-    let (shared, own): (Vec<_>, Vec<_>) =
-        folders.into_iter().partition(|it| is_alone || zen_of(&it.path).is_some());
+    let (shared, own): (Vec<_>, Vec<_>) = folders.into_iter().partition(|it| {
+        is_alone || zen_of(&it.path).is_some() || others == 1 && !it.is_for_another_vendor()
+    });
     let roots: Vec<PathBuf> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
 
     let mut compile = |texts: &[PathBuf], folders: &[Folder]| {

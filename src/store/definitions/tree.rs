@@ -110,6 +110,5 @@ pub(super) fn find(paths: &[PathBuf], tree: Option<&Tree>, outputs: &[Output]) -
 
 /// A compiler that knows the built-in definitions, and the events of `tree`.
 pub fn compiler(tree: Option<&Tree>) -> Compiler<'_> {
-    let _ = tree;
-    Compiler::extending(builtin_all())
+    Compiler::extending(builtin_all()).perf_tree(tree.map(|tree| &tree.contents))
 }

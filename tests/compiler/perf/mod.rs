@@ -3,6 +3,7 @@
 mod corpus;
 mod emitted;
 mod rig;
+mod round_trip;
 mod tree;
 
 use std::io::{Seek, Write};

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use metric_eval::definitions::builtin;
 use metrics_codegen::perf_json;
-use metrics_dsl::{Formula, Zen};
+use metrics_dsl::{Formula, Models, Zen};
 use serde_json::Value;
 
 use super::{cache, pmu_events};
@@ -64,6 +64,52 @@ fn the_iommu_events_are_the_drivers() {
         .filter_map(|line| line.strip_prefix("\tAMD_IOMMU_EVENT_DESC(")?.split(',').next());
     let ours = builtin().events.iter().filter_map(|event| event.path.strip_prefix("amd_iommu::"));
     assert_eq!(ours.collect::<Vec<_>>(), theirs.collect::<Vec<_>>());
+}
+
+/// Each event of the tree is declared again by its terms alone, as the JSON gives them.
+#[test]
+#[ignore = "needs perf's tree"]
+fn our_table_of_the_kernels_fields_takes_every_event_of_the_tree() {
+    let (folder, mut text) = (folder_with(&[]), String::new());
+    for zen in builtin().generations() {
+        let model =
+            metric_eval::definitions::load(&[pmu_events().join(perf_json::folder(zen))]).unwrap();
+        let own =
+            model.events.iter().filter(|it| it.models == Models::Zen { first: zen.0, last: zen.0 });
+        for (at, event) in own.filter(|it| it.encoding.is_some()).enumerate() {
+            let terms = event.encoding.as_ref().unwrap().split('/').nth(1).unwrap();
+            text += &format!(
+                "#[zen({})] pmu {} {{\n/// E\nevent e{at}({terms});\n}}\n",
+                zen.0,
+                event.pmu()
+            );
+        }
+    }
+    assert!(text.matches("event e").count() > 2000);
+    folder.write("all.metrics", text);
+    let mut check = folder.command("check --deny-warnings all.metrics --perf-tree");
+    Outcome::of(check.arg(pmu_events())).succeeded();
+}
+
+#[test]
+#[ignore = "needs perf's tree"]
+fn the_catalogue_agrees_with_the_tree() {
+    let mut check = Command::new(METRIC_GEN);
+    check.args(["check", "--deny-warnings"]).arg(test_support::checkout().join("pmu-events"));
+    Outcome::of(check.arg("--perf-tree").arg(pmu_events())).succeeded();
+}
+
+#[test]
+#[ignore = "needs perf's tree"]
+fn check_finds_what_intel_metrics_py_defines_twice() {
+    let mut check = Command::new(METRIC_GEN);
+    check.args(["check", "--only", "duplicate_name"]).arg(pmu_events().join("arch/x86/icelakex"));
+    Outcome::of(&mut check).failed(0, "the metrics from intel_metrics.py were not checked");
+    let output = Outcome::of(check.arg("--perf-tree").arg(pmu_events()))
+        .failed(1, "(from intel_metrics.py)");
+    for name in ["retired", "mispred", "insn_between_branches"] {
+        output.assert_said(&[&format!("`lpm_br_cond_{name}` is defined twice")]);
+    }
 }
 
 #[test]

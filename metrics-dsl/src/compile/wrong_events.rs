@@ -1,0 +1,67 @@
+//! Reports events that perf's tree or the kernel has otherwise.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::report::Report;
+use super::symbols::Symbols;
+use crate::perf_tree::too_wide;
+use crate::rules::Rules;
+use crate::source::Span;
+use crate::{Code, Diagnostic, MetricDef, Models, PerfTree, Zen};
+
+/// Without a tree, only the widths of terms are known.
+pub(super) fn report(
+    tree: Option<&PerfTree>,
+    symbols: &Symbols,
+    metrics: &[MetricDef],
+    report: &mut Report,
+) {
+    let events = &symbols.events;
+    // For each definition, by its place, and each fault: the generations that have it.
+    let mut faults: BTreeMap<(usize, String), (&Span, Rules, Vec<String>)> = BTreeMap::new();
+    for zen in (1..=report.newest.map_or(0, |zen| zen.0)).map(Zen) {
+        let check = tree.and_then(|tree| tree.check_declared(&events.all, &events.pmus, zen));
+        // `cpu` is also the core PMU of other vendors, whose fields are wider.
+        let width = |event: &str, models| {
+            too_wide(event, zen).filter(|_| models != Models::Any || !event.starts_with("cpu/"))
+        };
+        let mut said = HashSet::new();
+        let declared =
+            events.in_text().enumerate().filter(|(_, it)| it.0.models.contains(Some(zen)));
+        for (at, (event, span)) in declared {
+            let fault = check.as_ref().and_then(|check| check.event(event));
+            if let Some(fault) = fault.or_else(|| width(event.encoding.as_ref()?, event.models)) {
+                said.insert(fault.clone());
+                faults
+                    .entry((at, fault))
+                    .or_insert((span, Rules::default(), Vec::new()))
+                    .2
+                    .push(zen.0.to_string());
+            }
+        }
+        let is_checked = |it: &&MetricDef| check.is_some() || it.models != Models::Any;
+        for metric in metrics.iter().filter(|it| it.models.contains(Some(zen))).filter(is_checked) {
+            let fault = match &check {
+                Some(check) => check.metric(metric),
+                None => metric.all_events().find_map(|event| width(event, metric.models)),
+            };
+            let Some(fault) = fault.filter(|fault| !said.contains(fault)) else { continue };
+            let mut positions = symbols.metrics.get(&metric.name).iter();
+            if let Some(&at) =
+                positions.find(|&&at| symbols.definitions[at].head.models.contains(Some(zen)))
+            {
+                let user = &symbols.definitions[at];
+                let new = (&user.head.span, user.rules, Vec::new());
+                faults
+                    .entry((events.all.len() + at, fault))
+                    .or_insert(new)
+                    .2
+                    .push(zen.0.to_string());
+            }
+        }
+    }
+    for ((_, fault), (span, rules, generations)) in faults {
+        let label = format!("on Zen {}", generations.join(", "));
+        report.add(rules, Diagnostic::new(Code::WrongEvent, fault).at(span, label));
+    }
+}

@@ -1,0 +1,68 @@
+//! `metric-gen import`
+
+use serde_json::json;
+
+use crate::support::{Ended, folder_with};
+
+fn model(code: &str, frontend: &str) -> String {
+    json!([
+        {"EventName": "ex_ret_brn", "EventCode": code, "BriefDescription": "Branches"},
+        {"EventName": frontend, "EventCode": "0x1a0", "UMask": "0x01"},
+        {"EventName": "l3.miss", "EventCode": "0x04", "Unit": "L3PMC", "EnAllCores": "1"},
+        {"EventName": "unused", "EventCode": "0x99"},
+        {"MetricName": "slots", "MetricExpr": "6 * cycles:k", "BriefDescription": "Dispatch slots"},
+        {"MetricName": "stalls", "MetricExpr": format!(r"d_ratio({frontend}@cmask\=6@, slots)"),
+         "MetricGroup": "top;top_front;other", "ScaleUnit": "100%", "MetricThreshold": "stalls > 0.2",
+         "BriefDescription": "Stalled slots", "PublicDescription": "More\n on them",
+         "MetricConstraint": "NO_GROUP_EVENTS"},
+        {"MetricName": "branch_rate", "MetricExpr": "ex_ret_brn", "MetricGroup": "top",
+         "ScaleUnit": "1e-3k/s", "BriefDescription": "Not divided by time"},
+        {"MetricName": "l3", "MetricExpr": "l3.miss / duration_time", "MetricGroup": "other",
+         "ScaleUnit": "1misses/s", "PerPkg": "1", "BriefDescription": "L3 misses"},
+        {"MetricName": "energy", "MetricExpr": r"power@energy\-pkg@ if has_event(power@energy\-pkg@) else NaN"},
+    ])
+    .to_string()
+}
+
+#[test]
+fn several_models_become_one_file_that_means_the_same() {
+    let folder = folder_with(&[
+        ("x86/amdzen4/all.json", &model("0xc2", "no_ops.front")),
+        ("x86/amdzen5/all.json", &model("0xc2", "no_ops.front")),
+        ("x86/amdzen6/all.json", &model("0xc7", "no_ops.frontend")),
+        ("x86/amdzen4/metricgroups.json", r#"{"top": "Where the slots go"}"#),
+    ]);
+    let text = folder.run("import x86").succeeded().stdout;
+    insta::assert_snapshot!(text);
+    folder.write("all.metrics", text);
+    folder.run("check --deny-warnings all.metrics").succeeded();
+    folder.run("fmt --check all.metrics").succeeded();
+    folder.run("diff x86 all.metrics").succeeded();
+    folder.run("export out --metrics-file all.metrics").succeeded();
+    folder.run("diff x86 out").succeeded();
+}
+
+#[test]
+fn what_the_language_cannot_say_is_named_and_the_rest_is_kept() {
+    let entry = |name: &str, expression: &str, group: &str| json!({"MetricName": name, "MetricExpr": expression, "MetricGroup": group, "BriefDescription": "*/ \"\u{1b}\n}"});
+    let entries = json!([
+        entry("a.b", "cycles + 1", ""),
+        entry("uses_it", "2 * a.b", "with-dash;plain"),
+        entry("crashes", "cycles % instructions", ""),
+    ]);
+    let folder =
+        folder_with(&[("a.json", &entries.to_string()), ("b/x.json", "[]"), ("c/x.json", "[]")]);
+    let output = folder.run("import a.json").failed(1, "a.b is left out: a name has only");
+    output.assert_said(&[
+        "crashes is left out: ",
+        "uses_it is in the groups [plain], not [plain, with-dash]",
+    ]);
+    folder.write("a.metrics", output.stdout);
+    assert_eq!(
+        folder.run("eval uses_it --metrics-file a.metrics cycles=4").succeeded().stdout,
+        "10\n"
+    );
+    folder.run("import a.metrics").failed(2, "is not a .json file");
+    folder.run("import b c").failed(2, "cannot share a file");
+    folder.run("import b").failed(1, "no metric");
+}
