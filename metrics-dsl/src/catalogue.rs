@@ -1,5 +1,7 @@
 //! Checked definitions: what the compiler gives to its back ends and to the evaluator.
 
+mod threshold;
+
 use crate::{Formula, List, ModelRange, Models, Text, Unit, Zen};
 
 /// Checked events, metrics and groups.

@@ -2,31 +2,54 @@
 
 use std::ops::Range;
 
-use jiff::Zoned;
-use jiff::tz::TimeZone;
-
 use crate::model::sample::Header;
+use crate::model::text::Significant;
 
-/// A moment of the run in the local time zone.
-pub(super) fn local(header: &Header, ns: u64) -> Option<Zoned> {
-    let start: jiff::Timestamp = header.started.as_ref()?.parse().ok()?;
-    Some(start.checked_add(std::time::Duration::from_nanos(ns)).ok()?.to_zoned(TimeZone::system()))
-}
+const SECOND_NS: u64 = 1_000_000_000;
 
-/// `2026-12-20 03:10:00 to 03:15:00 CET`. The end has a date only if that differs.
-pub(super) fn period(header: &Header, span: Range<u64>) -> Option<String> {
-    let (start, end) = (local(header, span.start)?, local(header, span.end)?);
-    let start_format = if start.offset() == end.offset() { "%F %T" } else { "%F %T %Z" };
-    let end_format = if start.date() == end.date() { "%T %Z" } else { "%F %T %Z" };
-    Some(format!("{} to {}", start.strftime(start_format), end.strftime(end_format)))
-}
+#[derive(Clone, Debug)]
+pub(super) struct WallClock(jiff::Timestamp);
 
-/// The end of an interval, with a fraction of a second only where intervals are shorter than one.
-pub(super) fn of_interval(header: &Header, span: Range<u64>) -> String {
-    let is_short = header.period_ms.is_none_or(|period| period < 1000)
-        && span.end.saturating_sub(span.start) < 900_000_000;
-    match local(header, span.end) {
-        Some(end) => end.strftime(if is_short { "%T%.3f" } else { "%T" }).to_string(),
-        None => format!("{:8.3}", span.end as f64 / 1e9),
+impl WallClock {
+    pub fn of(header: &Header) -> Option<Self> {
+        header.started.as_ref()?.parse().ok().map(Self)
     }
+
+    pub fn start_at(&self, ns: u64) -> jiff::Timestamp {
+        self.0.checked_add(std::time::Duration::from_nanos(ns)).unwrap_or(jiff::Timestamp::MAX)
+    }
+
+    pub fn end_at(&self, ns: u64) -> jiff::Timestamp {
+        self.start_at(ns)
+    }
+
+    pub fn local(&self, time: jiff::Timestamp) -> jiff::Zoned {
+        time.to_zoned(jiff::tz::TimeZone::system())
+    }
+
+    pub fn span(&self, start_ns: u64, end_ns: u64) -> String {
+        let (start, end) = (self.local(self.start_at(start_ns)), self.local(self.end_at(end_ns)));
+        let end_format = if start.date() == end.date() { "%T %Z" } else { "%F %T %Z" };
+        format!("{} to {}", start.strftime("%F %T"), end.strftime(end_format))
+    }
+}
+
+/// The end of an interval in RFC 3339.
+pub(super) fn timestamp(clock: &WallClock, end_ns: u64) -> String {
+    format!("{:.3}", clock.end_at(end_ns))
+}
+
+/// The end of an interval in a column of times, with milliseconds if intervals are under a second.
+pub(super) fn of_interval(clock: Option<&WallClock>, end_ns: u64, length_ns: u64) -> String {
+    let Some(clock) = clock else { return format!("{:8.3}", end_ns as f64 / 1e9) };
+    let format = if length_ns < SECOND_NS / 10 * 9 { "%T%.3f" } else { "%T" };
+    clock.local(clock.end_at(end_ns)).strftime(format).to_string()
+}
+
+/// The end of an interval within `whole`, with its date if that spans several days.
+pub(super) fn of_moment(clock: Option<&WallClock>, end_ns: u64, whole: Range<u64>) -> String {
+    let Some(clock) = clock else { return format!("{} s", Significant(end_ns as f64 / 1e9)) };
+    let local = |ns| clock.local(clock.end_at(ns));
+    let format = if local(whole.start).date() == local(whole.end).date() { "%T" } else { "%F %T" };
+    local(end_ns).strftime(format).to_string()
 }

@@ -20,7 +20,7 @@ const METRICS: &str =
     "lpm_iommu_translations_per_sec,lpm_iommu_iotlb_miss_rate,lpm_iommu_aborts_per_sec";
 const MISS_RATE: &str = "lpm_iommu_iotlb_miss_rate";
 
-fn lookups(hits: u64, misses: u64) -> impl Traffic {
+pub fn lookups(hits: u64, misses: u64) -> impl Traffic {
     steady(&[(TLB_HIT, hits), (TLB_MISS, misses), ("amd_iommu/mem_trans_total/", hits + misses)])
 }
 

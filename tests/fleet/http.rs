@@ -54,6 +54,23 @@ fn only_metrics_are_served() {
 }
 
 #[test]
+fn the_page_is_compressed_on_request() {
+    let address = server().address();
+    let request = |codings| format!("GET /metrics HTTP/1.1\r\nAccept-Encoding: {codings}\r\n\r\n");
+    for codings in ["identity", "br, gzip;q=0", "gzip ; q=0.0"] {
+        assert!(ask(address, &request(codings)).ends_with("\r\n\r\ncounting 1\n"), "{codings}");
+    }
+    for codings in ["gzip", "zstd, GZIP;q=0.5"] {
+        let mut stream = BufReader::new(TcpStream::connect(address).unwrap());
+        stream.get_mut().write_all(request(codings).as_bytes()).unwrap();
+        let mut head = (&mut stream).lines().map(Result::unwrap).take_while(|it| !it.is_empty());
+        assert!(Vec::from_iter(&mut head).contains(&"content-encoding: gzip".to_owned()));
+        let page = std::io::read_to_string(flate2::read::GzDecoder::new(stream));
+        assert_eq!(page.unwrap(), "counting 1\n");
+    }
+}
+
+#[test]
 fn an_overdue_page_gives_way_to_the_stalled_one() {
     let server = server();
     server.publish(page(), Duration::from_millis(1));

@@ -44,7 +44,7 @@ fn lines_are_drawn_where_there_are_values_and_nothing_is_loaded() {
                 page.querySelector('.line.s1 .' + kind).isPointInStroke({x: 60 * s + x, y}))))),
         dashes: all('.line.s1 path').slice(0, 2).map(p => getComputedStyle(p).strokeDasharray),
         plots: all('figure').map(figure =>
-            [figure.firstChild.innerText, figure.querySelector('svg').clientWidth]),
+            figure.firstChild.innerText),
         summary: all('#summary tr')[1].innerText.split('\\t').slice(0, 7),
         loads: frames[0].performance.getEntriesByType('resource').length + all('script, [src]').length,
         links: all('a').every(a => page.getElementById(a.getAttribute('href').slice(1))),
@@ -54,11 +54,27 @@ fn lines_are_drawn_where_there_are_values_and_nothing_is_loaded() {
     let expected = json!({
         "seconds": [[0, 1, 2, 3, 5, 7, 8, 9], [6], [4]],
         "dashes": ["none", "3px, 4px"],
-        "plots": [["By socket", 686], ["By IOMMU", 686]],
-        "summary": [MISS_RATE, "%", "–", "~21.95", "~21.95", "10.00", "80.00"],
+        "plots": ["By socket", "By IOMMU"],
+        "summary": [MISS_RATE, "%", "–", "~21.95", "~21.95", "80.00", "amd_iommu_0 (eth0 eth1) at 3.000 s"],
         "loads": 0, "links": true, "overflows": false,
     });
     assert_eq!(seen, expected);
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn every_figure_is_laid_out_alike_at_each_width() {
+    let expression = "[800, 1100, 1200, 1600].map(width => {
+        document.querySelector('iframe').width = width;
+        const box = (figure, what) => figure.querySelector(what).getBoundingClientRect();
+        const layouts = all('figure').map(it =>
+            [box(it, 'svg').width, box(it, 'table').x, box(it, '.number').x].join());
+        const {scrollWidth, clientWidth} = page.documentElement;
+        return [layouts.length, new Set(layouts).size, scrollWidth > clientWidth];
+    })";
+    let recording = eventful().with("/host/iommus/0/devices/0/names", json!(["enp129s0f0np0"]));
+    let seen = inspect(&scratch([("in", recording)]), "", expression);
+    assert_eq!(seen, json!(vec![json!([4, 1, false]); 4]));
 }
 
 #[test]

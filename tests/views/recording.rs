@@ -22,13 +22,17 @@ pub type Reading = (f64, Vec<u64>);
 
 impl Recording {
     pub fn new(iommus: usize, events: &[&str]) -> Self {
+        Self::with_devices(iommus, 2, events)
+    }
+
+    pub fn with_devices(iommus: usize, slots: usize, events: &[&str]) -> Self {
         let device = |iommu: usize, slot: usize| {
             json!({"address": address(iommu, slot), "driver": "ice", "aliases": [],
-                "names": [format!("eth{}", 2 * iommu + slot)], "domain": "DMA", "holder": null})
+                "names": [format!("eth{}", slots * iommu + slot)], "domain": "DMA", "holder": null})
         };
         let iommu = |n: usize| {
             json!({"name": format!("amd_iommu_{n}"), "socket": 1 - n % 2, "node": 1 - n % 2,
-                "devices": [device(n, 0), device(n, 1)]})
+                "devices": Vec::from_iter((0..slots).map(|slot| device(n, slot)))})
         };
         let host = json!({
             "name": "test", "kernel": "6.12.0", "settings": {"iommu_mode": "translated (strict)"},
@@ -100,7 +104,7 @@ impl Recording {
 }
 
 pub fn address(iommu: usize, slot: usize) -> String {
-    format!("0000:{:02x}:0{slot}.0", 0x10 + iommu)
+    format!("0000:{:02x}:{:02x}.{}", 0x10 + iommu, slot % 32, slot / 32)
 }
 
 /// Ten seconds of one IOMMU that misses 10 %, but for a spike of 80 % in second 2, a gap in

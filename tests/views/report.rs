@@ -1,10 +1,12 @@
 //! `metric-eval report`, as far as it can be checked without a browser.
 
 use serde_json::json;
-use test_support::Scratch;
+use test_support::{Outcome, Scratch};
 
 use crate::recording::{Recording, address, eventful, with_markup};
 use crate::{MISS_RATE, scratch};
+
+const READS: &str = "lpm_iommu_reads_per_translation";
 
 fn page(scratch: &Scratch, arguments: &str) -> String {
     let outcome = scratch.run(&format!("report in -o - {arguments}"));
@@ -19,8 +21,8 @@ fn between<'t>(text: &'t str, start: &str, end: &str) -> &'t str {
 
 /// The cells of the first row of this scope.
 fn cells<'t>(page: &'t str, scope: &str) -> Vec<&'t str> {
-    let row = between(page, &format!("</i>{scope} "), "\n");
-    row.split("<td").skip(1).map(|cell| cell.split_once('>').unwrap().1).collect()
+    let row = between(page, &format!("</i>{scope} "), "</tr>");
+    row.split("<td").skip(1).map(|cell| between(cell, ">", "</td>")).collect()
 }
 
 /// The data of a path in the first line of this scope. A plot is 600 wide and 150 high.
@@ -105,7 +107,7 @@ fn recorded_devices_are_shown_unless_they_are_idle() {
     let recording = recording.sample(1000, |group| (1.0, vec![[700, 0, 700][group], 0]));
     let page = page(&scratch([("in", recording)]), "");
     assert_eq!(cells(&page, &address(0, 1))[0], "700.0");
-    assert!(page.contains("idle devices left out: 1"));
+    assert!(page.contains("1 left out: every count is 0"));
 }
 
 #[test]
@@ -121,7 +123,7 @@ fn a_window_a_label_and_a_warning_show() {
 #[test]
 fn text_stays_text() {
     let page = page(&with_markup(), "--metrics-file own.json -M own");
-    assert!(page.contains("&lt;script&gt;x()&lt;/script&gt;&quot;&#39;&amp;lt;\\u{1b}"));
+    assert!(page.contains("&lt;script&gt;x()&lt;/script&gt;&quot;'&amp;lt;\\u{1b}"));
     assert!(!page.contains("<script") && !page.contains("<b>") && !page.contains('\u{1b}'));
 }
 
@@ -137,4 +139,72 @@ fn a_failure_destroys_no_file() {
     scratch.run("report in -o /dev/full").assert_refused(1, &["cannot write /dev/full"]);
     assert_eq!([scratch.read("in"), scratch.read("old.html")], [eventful().text(), "old".into()]);
     assert!(!scratch.path("new.html").exists());
+}
+
+/// From 03:00 CET, ten minutes of two IOMMUs on one socket, in intervals of 10 s. In the interval
+/// that ends at 03:04:10, the first one's second device reads a table for every translation.
+fn incident() -> Recording {
+    let start = Recording::new(3, &["mem_trans_total", "page_tbl_read_tot"])
+        .with("/started", json!("2026-12-20T02:00:00Z"))
+        .with("/period_ms", json!(10_000))
+        .plan([(0, None), (2, None), (0, Some(0)), (0, Some(1))]);
+    (0..60).fold(start, |recording, interval| {
+        let reads = if interval == 24 { 60_000_000 } else { 600_000 };
+        // The first device is nearly idle, and so reads three tables for every translation.
+        let counts = [[60_000_010, reads + 30], [600_000_000, 0], [10, 30], [60_000_000, reads]];
+        recording.sample(10_000, |group| (1.0, counts[group].to_vec()))
+    })
+}
+
+fn page_in_cet(scratch: &Scratch, arguments: &str) -> String {
+    let mut command = scratch.command(&format!("report in -o - -M {READS} {arguments}"));
+    Outcome::of(command.env("TZ", "CET-1")).stdout
+}
+
+#[test]
+fn the_peak_of_the_worst_device_is_marked_with_its_time() {
+    let page = page_in_cet(&scratch([("in", incident())]), "");
+    let place = format!("{} (eth1) at 03:04:10", address(0, 1));
+    assert!(between(&page, "id=\"summary\"", "</table>").contains(&place), "{page}");
+    // The axis of the IOMMUs ends at 1.5, and the interval lies from 240 to 250.
+    let iommus = between(&page, "By IOMMU", "</figure>");
+    assert!(iommus.contains(r#"<circle cx="245" cy="50""#), "{iommus}");
+    assert!(iommus.contains(">1.000 on amd_iommu_0 (eth0 eth1) at 03:04:10<"), "{iommus}");
+    assert_eq!(between(iommus, r#"class="threshold"><path d=""#, "\""), "M0 125h600");
+    assert_eq!(path(iommus, "amd_iommu_0", "lane high"), "M240 182h10");
+    assert!(!between(&page, "By socket", "</figure>").contains("high"));
+}
+
+#[test]
+fn a_window_is_headed_and_ticked_by_the_wall_clock() {
+    let page = page_in_cet(&scratch([("in", incident())]), "--from 130 --to 370");
+    assert!(
+        between(&page, "id=\"outline\"", "</p>")
+            .contains("2026-12-20 03:02:10 to 03:06:10 CET · 4m")
+    );
+    let ticks = between(&page, r#"<g class="time">"#, "</g>");
+    assert!(
+        ticks.starts_with(r#"<text x="50" y="167">03:02:30</text><text x="125" y="167">03:03:00<"#),
+        "{ticks}"
+    );
+}
+
+#[test]
+fn a_thousand_devices_fit_and_the_worst_is_among_those_shown() {
+    let (iommus, slots) = (8, 125);
+    let sources = (0..iommus).flat_map(|iommu| (0..slots).map(move |slot| (iommu, Some(slot))));
+    let events = ["mem_trans_total", "page_tbl_read_tot", "mem_dte_hit", "mem_dte_mis"];
+    let start = Recording::with_devices(iommus, slots, &events)
+        .plan(sources.chain((0..iommus).map(|iommu| (iommu, None))));
+    let recording = (0..20).fold(start, |recording, second| {
+        recording.sample(1000, |group| {
+            let noise = (group * 7919 + second * 104_729) as u64 % 1000;
+            let reads = if (group, second) == (777, 11) { 900_000 } else { noise };
+            (1.0, vec![1_000_000, reads, 1000 + noise, noise])
+        })
+    });
+    let page = page(&scratch([("in", recording)]), "");
+    assert!(page.len() < 500_000, "{}", page.len());
+    assert!(page.contains("990 left out: less affected"));
+    assert!(page.contains(&format!("0.9000 on {} (eth777) at 12.00 s", address(6, 27))));
 }

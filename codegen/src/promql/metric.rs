@@ -84,7 +84,7 @@ impl<'a> Metric<'a> {
         for level in self.levels().filter(|level| level.is_recorded(self.options)) {
             match level {
                 Level::Fleet => rules.extend(self.fleet_rules()?),
-                _ => rules.push(Rule::record(&self.name(level), self.formula(level)?)),
+                _ => rules.push(Rule::record(&self.name(level), self.formula(level, "")?)),
             }
         }
         Ok(rules)
@@ -92,18 +92,27 @@ impl<'a> Metric<'a> {
 
     /// Its value at a level, as an operand.
     pub fn value(&self, level: Level) -> Result<String, Unsupported> {
-        if level.is_recorded(self.options) {
-            return Ok(self.name(level));
-        }
-        Ok(format!("({})", indented(&self.formula(level)?)))
+        self.value_where(level, "")
+    }
+
+    /// Its value in the scopes that some label matchers select.
+    pub fn value_where(&self, level: Level, scopes: &str) -> Result<String, Unsupported> {
+        Ok(match (level.is_recorded(self.options), scopes) {
+            (true, "") => self.name(level),
+            (true, _) => format!("{}{{{scopes}}}", self.name(level)),
+            (false, _) => format!("({})", indented(&self.formula(level, scopes)?)),
+        })
     }
 
     pub fn operands<'v>(&'v self, variant: &'v Variant<'_>, level: Level) -> Operands<'v> {
-        Operands { level, generations: variant.generations.as_deref(), options: self.options }
+        let generations = variant.generations.as_deref();
+        Operands { level, scopes: "", generations, options: self.options }
     }
 
-    fn formula(&self, level: Level) -> Result<String, Unsupported> {
-        any_of(self.variants.iter().map(|it| self.operands(it, level).fill(&it.value)))
+    fn formula(&self, level: Level, scopes: &str) -> Result<String, Unsupported> {
+        let fill =
+            |it: &Variant<'_>| Operands { scopes, ..self.operands(it, level) }.fill(&it.value);
+        any_of(self.variants.iter().map(fill))
     }
 
     fn name(&self, level: Level) -> String {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use metrics_dsl::{Catalogue, MetricDef};
 
+mod dashboard;
 mod metric;
 mod operands;
 mod rates;
@@ -14,7 +15,9 @@ mod template;
 mod threshold;
 mod yaml;
 
+pub use dashboard::Dashboard;
 use metric::Metric;
+use template::Unsupported;
 use yaml::{Rule, quoted};
 
 /// A length of time in whole seconds, which displays as Prometheus writes it.
@@ -90,22 +93,12 @@ impl Rules {
         let mut rules = rates::rules(options);
         let mut alerts = vec![rates::not_counting(options)];
         let mut omissions = Vec::new();
-        let mut stems = HashMap::from([(rates::EVENTS_STEM.to_owned(), "the events' rates")]);
-        for (first, others) in by_name(metrics) {
-            let name = &*first.name;
-            let compiled =
-                Metric::new(catalogue, first, &others, options).and_then(|it| {
-                    match stems.get(it.gauge.stem()) {
-                        Some(owner) => Err(format!("its name in Prometheus is that of {owner}")),
-                        None => Ok((it.recording_rules()?, it)),
-                    }
-                });
-            match compiled {
+        for (name, metric) in compile(catalogue, metrics, options) {
+            match metric.and_then(|metric| Ok((metric.recording_rules()?, metric))) {
                 Ok((recording_rules, metric)) => {
-                    stems.insert(metric.gauge.stem().to_owned(), name);
                     rules.extend(recording_rules);
                     match threshold::alerts(&metric) {
-                        Ok(alert) => alerts.extend(alert),
+                        Ok(own) => alerts.extend(own),
                         Err(why) => omissions.push(format!("no alert for {name}: {why}")),
                     }
                 }
@@ -130,6 +123,27 @@ impl fmt::Display for Rules {
         writeln!(f, "groups:\n  - name: metric-eval\n    rules:")?;
         self.rules.iter().try_for_each(|rule| rule.fmt(f))
     }
+}
+
+/// Each name with its metric, or with the reason why PromQL cannot express that.
+fn compile<'m: 'o, 'o>(
+    catalogue: &Catalogue,
+    metrics: impl IntoIterator<Item = &'m MetricDef>,
+    options: &'o Options,
+) -> Vec<(&'m str, Result<Metric<'o>, Unsupported>)> {
+    let mut stems = HashMap::from([(rates::EVENTS_STEM.to_owned(), "the events' rates")]);
+    let compile = |(first, others): (&'m MetricDef, Vec<&'m MetricDef>)| {
+        let name = &*first.name;
+        let metric =
+            Metric::new(catalogue, first, &others, options).and_then(|metric| {
+                match *stems.entry(metric.gauge.stem().to_owned()).or_insert(name) {
+                    owner if owner == name => Ok(metric),
+                    owner => Err(format!("its name in Prometheus is that of {owner}")),
+                }
+            });
+        (name, metric)
+    };
+    by_name(metrics).into_iter().map(compile).collect()
 }
 
 fn is_of_iommu(event: &str) -> bool {

@@ -13,6 +13,8 @@ const MOST_BYTES: usize = 1 << 18;
 #[derive(Clone, Copy)]
 pub(super) struct Operands<'a> {
     pub level: Level,
+    /// Label matchers that select some of them, or nothing.
+    pub scopes: &'a str,
     /// The values of the hosts' `zen` label. `None` stands for all hosts.
     pub generations: Option<&'a [String]>,
     pub options: &'a Options,
@@ -50,8 +52,9 @@ impl Operands<'_> {
     }
 
     fn matchers(self, of_event: &str) -> String {
-        let hosts = self.generations.map(|all| format!(", {ZEN}=~\"{}\"", all.join("|")));
-        format!("{EVENT}{of_event}{}", hosts.unwrap_or_default())
+        let hosts = self.generations.map(|all| format!("{ZEN}=~\"{}\"", all.join("|")));
+        let all = [format!("{EVENT}{of_event}"), hosts.unwrap_or_default(), self.scopes.to_owned()];
+        Vec::from_iter(all.into_iter().filter(|matcher| !matcher.is_empty())).join(", ")
     }
 }
 

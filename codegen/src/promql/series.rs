@@ -97,6 +97,7 @@ const RESERVED_ENDINGS: [&str; 6] = ["total", "count", "sum", "bucket", "info", 
 #[derive(Clone, Debug)]
 pub struct Gauge {
     stem: String,
+    base_unit: Option<&'static str>,
     times: f64,
     over: f64,
 }
@@ -131,12 +132,17 @@ impl Gauge {
             words.push("value");
         }
         let (times, over) = unit.map_or((1.0, 1.0), |&(.., times, over)| (times, over));
-        Self { stem: words.join("_"), times, over }
+        Self { stem: words.join("_"), base_unit: unit.map(|&(_, base, ..)| base), times, over }
     }
 
     /// The part of its names that is the metric's own. Two metrics can come to the same one.
     pub fn stem(&self) -> &str {
         &self.stem
+    }
+
+    /// `ratio`, `seconds` or `bytes`, if its unit is one of those.
+    pub(super) fn base_unit(&self) -> Option<&'static str> {
+        self.base_unit
     }
 
     /// The exporter's name for it at one level: `host`, `socket`, `iommu` or `device`.

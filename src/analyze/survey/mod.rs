@@ -7,7 +7,7 @@ use metrics_dsl::{Growth, MetricDef};
 
 mod intervals;
 
-pub(crate) use intervals::{Intervals, Moments};
+pub(crate) use intervals::{Extreme, Intervals, Moments};
 
 use crate::analyze::evaluate::{Evaluator, Rows, ScopeRows};
 use crate::analyze::notes::{Notes, plan_notes};
@@ -69,6 +69,8 @@ pub(crate) struct Summary {
     /// For each scope, an entry for each metric.
     intervals: HashMap<Scope, Vec<Intervals>>,
     short_last_ns: Option<u64>,
+    /// The length of the samples, without the time between runs.
+    sampled_ns: u64,
 }
 
 impl Survey {
@@ -93,6 +95,8 @@ impl Survey {
         self.close_interval(each_interval);
         self.whole.add(sample);
         self.newest.add(sample);
+        let length_ns = sample.end_ns.saturating_sub(sample.start_ns);
+        self.summary.sampled_ns = self.summary.sampled_ns.saturating_add(length_ns);
         self.newest_is_short = self.short_intervals.is_short(sample);
         if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
             self.plan = Some(sample.plan.clone());
@@ -129,7 +133,10 @@ impl Survey {
         for scope in rows.scopes {
             let blank = || vec![Intervals::default(); rows.metrics.len()];
             let metrics = self.summary.intervals.entry(scope.scope.clone()).or_insert_with(blank);
-            scope.rows.iter().for_each(|row| metrics[row.metric].add(row, self.ratios[row.metric]));
+            scope
+                .rows
+                .iter()
+                .for_each(|row| metrics[row.metric].add(row, rows.end_ns, self.ratios[row.metric]));
         }
         self.summary.interval_count += 1;
         each_interval(&rows);
@@ -144,9 +151,9 @@ impl Summary {
         metrics.and_then(|metrics| metrics.get(metric)).copied().unwrap_or_default()
     }
 
-    /// The length of the whole time, where the file tells it.
+    /// The time that was sampled, where the file tells it.
     pub fn seconds(&self) -> Option<f64> {
-        (self.end_ns > self.start_ns).then(|| (self.end_ns - self.start_ns) as f64 / 1e9)
+        (self.sampled_ns > 0).then(|| self.sampled_ns as f64 / 1e9)
     }
 
     /// What to say of a short last interval.

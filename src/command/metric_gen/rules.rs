@@ -5,6 +5,7 @@ use crate::command::metrics_file::MetricsFiles;
 use crate::model::select::definitions_of;
 use crate::{Error, Result};
 use metrics_codegen::promql::{Options, Rules, Span};
+use metrics_dsl::{Catalogue, MetricDef};
 
 /// Print Prometheus recording rules and alerts for the series of `metric-eval serve`
 #[derive(clap::Args)]
@@ -12,35 +13,54 @@ use metrics_codegen::promql::{Options, Rules, Span};
   metric-gen rules -M iommu > metric-eval.rules.yml
   metric-gen rules -M iommu,mine --metrics-file my.metrics --window 2m --hold 30m")]
 pub struct Args {
-    /// Metrics and groups to write rules for [default: all]
-    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
-    metrics: Vec<String>,
     #[command(flatten)]
-    metrics_files: MetricsFiles,
-    /// Take rates over this time: at least four scrapes
-    #[arg(long, value_name = "TIME", value_parser = window, default_value_t = Options::default().window)]
-    window: Span,
+    fleet: FleetArgs,
     /// Fire an alert once its condition has held for this long
     #[arg(long, value_name = "TIME", value_parser = span, default_value_t = Options::default().hold)]
     hold: Span,
     /// Raise no alert for a ratio that divides by fewer events a second than this
     #[arg(long, value_name = "RATE", value_parser = rate, default_value_t = Options::default().min_rate)]
     min_rate: f64,
+    /// Record no series for single IOMMUs and devices. Every alert stays
+    #[arg(long)]
+    lean: bool,
+}
+
+/// The flags on which the rules and the dashboard must agree.
+#[derive(clap::Args)]
+pub struct FleetArgs {
+    /// Metrics and groups to compile [default: all]
+    #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
+    metrics: Vec<String>,
+    #[command(flatten)]
+    pub metrics_files: MetricsFiles,
+    /// Take rates over this time: at least four scrapes
+    #[arg(long, value_name = "TIME", value_parser = window, default_value_t = Options::default().window)]
+    window: Span,
+}
+
+impl FleetArgs {
+    pub fn metrics<'c>(&self, catalogue: &'c Catalogue) -> Result<Vec<&'c MetricDef>> {
+        if self.metrics.is_empty() {
+            return Ok(catalogue.metrics.iter().collect());
+        }
+        let named = self.metrics.iter().map(|name| definitions_of(catalogue, name.trim()));
+        Ok(named.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.window = self.window;
+        options
+    }
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let catalogue = args.metrics_files.catalogue()?;
-    let mut metrics = Vec::new();
-    for name in &args.metrics {
-        metrics.extend(definitions_of(&catalogue, name.trim())?);
-    }
-    if args.metrics.is_empty() {
-        metrics.extend(&*catalogue.metrics);
-    }
-    let mut options = Options::default();
-    (options.window, options.hold, options.min_rate) = (args.window, args.hold, args.min_rate);
+    let catalogue = args.fleet.metrics_files.catalogue()?;
+    let mut options = args.fleet.options();
+    (options.hold, options.min_rate, options.lean) = (args.hold, args.min_rate, args.lean);
 
-    let rules = Rules::new(&catalogue, metrics, &options);
+    let rules = Rules::new(&catalogue, args.fleet.metrics(&catalogue)?, &options);
     rules.omissions().iter().for_each(|omission| cli::tell("warning", omission));
     cli::print(|out| write!(out, "{rules}")).map(|()| 0)
 }

@@ -8,15 +8,19 @@ use metrics_dsl::Missing;
 use super::grid::{Block, Grid};
 use super::{Printer, Run, Terminal};
 use crate::analyze::evaluate::{Row, Rows, ScopeRows};
-use crate::model::sample::Header;
+use crate::model::host::Host;
 use crate::model::scope::Scope;
 use crate::model::text::Significant;
 use crate::view::table::{Layout, Table, Tone, width};
 use crate::view::time;
+use crate::view::time::WallClock;
 
 pub(super) struct Compact {
     terminal: Terminal,
-    header: Header,
+    host: Host,
+    clock: Option<WallClock>,
+    /// The length of the first interval, which decides how precise times are.
+    interval_ns: Option<u64>,
     by_interval: bool,
     /// The heading that is on the screen, and how many lines have followed it.
     heading: Option<(String, usize)>,
@@ -30,7 +34,9 @@ impl Compact {
     pub fn new(run: Run<'_>, terminal: Terminal) -> Self {
         Self {
             terminal,
-            header: run.header.clone(),
+            host: run.header.host.clone(),
+            clock: WallClock::of(run.header),
+            interval_ns: None,
             by_interval: run.by_interval,
             heading: None,
             folded: Vec::new(),
@@ -69,7 +75,7 @@ impl Compact {
         notes.extend((!new.is_empty()).then(|| new.join("   ")));
         if let Some(end) = rows.time().filter(|_| !self.by_interval) {
             let length = Significant(end - rows.start_ns as f64 / 1e9);
-            let period = time::period(&self.header, rows.start_ns..rows.end_ns);
+            let period = self.clock.as_ref().map(|clock| clock.span(rows.start_ns, rows.end_ns));
             notes.push(format!(
                 "over {length} s{}",
                 period.map_or(String::new(), |it| format!(", {it}"))
@@ -82,9 +88,11 @@ impl Compact {
 impl Printer for Compact {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
         let shown = Vec::from_iter(rows.scopes.iter().filter(|scope| fold_reason(scope).is_none()));
-        let time =
-            self.by_interval.then(|| time::of_interval(&self.header, rows.start_ns..rows.end_ns));
-        let grid = Grid::new(rows, &shown, &self.header.host, time, self.terminal);
+        let length_ns = *self.interval_ns.get_or_insert(rows.end_ns.saturating_sub(rows.start_ns));
+        let time = self
+            .by_interval
+            .then(|| time::of_interval(self.clock.as_ref(), rows.end_ns, length_ns));
+        let grid = Grid::new(rows, &shown, &self.host, time, self.terminal);
         grid.blocks().iter().try_for_each(|block| self.write_block(block, out))?;
 
         let mut footnotes = Table::of(Layout::new([]).colour(self.terminal.colour));

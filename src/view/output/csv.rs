@@ -7,9 +7,10 @@ use clap::ValueEnum;
 
 use super::{Printer, Run};
 use crate::analyze::evaluate::Rows;
-use crate::model::sample::Header;
+use crate::model::host::Host;
 use crate::model::text::Printable;
 use crate::view::time;
+use crate::view::time::WallClock;
 
 /// A column of `--format csv`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -44,13 +45,20 @@ impl CsvColumn {
 
 pub(super) struct Csv {
     columns: Vec<CsvColumn>,
-    header: Header,
+    host: Host,
+    clock: Option<WallClock>,
     needs_header: bool,
 }
 
 impl Csv {
     pub fn new(run: Run<'_>, columns: &[CsvColumn]) -> Self {
-        Self { columns: columns.to_vec(), header: run.header.clone(), needs_header: !run.appends }
+        let clock = WallClock::of(run.header).filter(|_| columns.contains(&CsvColumn::Timestamp));
+        Self {
+            columns: columns.to_vec(),
+            host: run.header.host.clone(),
+            clock,
+            needs_header: !run.appends,
+        }
     }
 }
 
@@ -61,7 +69,8 @@ impl Printer for Csv {
             let names = Vec::from_iter(columns.map(|column| column.get_name().to_owned()));
             writeln!(out, "{}", names.join(","))?;
         }
-        let host = &self.header.host;
+        let host = &self.host;
+        let timestamp = self.clock.as_ref().map(|clock| time::timestamp(clock, rows.end_ns));
         for (scope, metric, row) in rows.iter() {
             for (at, column) in self.columns.iter().enumerate() {
                 out.extend((at > 0).then_some(b','));
@@ -73,11 +82,7 @@ impl Printer for Csv {
                     CsvColumn::Host => text(&host.name),
                     CsvColumn::Devices => text(&scope.scope.device_names(host)),
                     CsvColumn::Time => optional(out, rows.time()),
-                    CsvColumn::Timestamp => optional(
-                        out,
-                        time::local(&self.header, rows.end_ns)
-                            .map(|it| format!("{:.3}", it.timestamp())),
-                    ),
+                    CsvColumn::Timestamp => optional(out, timestamp.as_ref()),
                     CsvColumn::Value => optional(out, row.value.ok()),
                     CsvColumn::Coverage => optional(out, row.value.ok().map(|_| row.coverage)),
                     CsvColumn::Missing => optional(out, row.value.err()),

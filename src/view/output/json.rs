@@ -8,8 +8,12 @@ use serde::Serialize;
 
 use super::Printer;
 use crate::analyze::evaluate::{Row, Rows};
+use crate::view::time;
+use crate::view::time::WallClock;
 
-pub(super) struct Json;
+pub(super) struct Json {
+    pub clock: Option<WallClock>,
+}
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -20,6 +24,8 @@ struct Line<'a> {
     unit: &'a str,
     #[serde(flatten)]
     marks: Marks,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timestamp: Option<&'a str>,
 }
 
 /// What stands beside a value in JSON. Each member is left out where it does not apply.
@@ -61,6 +67,7 @@ impl From<&Row> for Marks {
 
 impl Printer for Json {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
+        let timestamp = self.clock.as_ref().map(|clock| time::timestamp(clock, rows.end_ns));
         for (scope, metric, row) in rows.iter() {
             let line = Line {
                 time: rows.time(),
@@ -69,6 +76,7 @@ impl Printer for Json {
                 value: row.value.ok(),
                 unit: &metric.unit.label,
                 marks: row.into(),
+                timestamp: timestamp.as_deref(),
             };
             serde_json::to_writer(&mut *out, &line)?;
             out.push(b'\n');

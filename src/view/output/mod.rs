@@ -17,6 +17,7 @@ use crate::analyze::evaluate::Rows;
 use crate::analyze::notes::Notes;
 use crate::model::sample::Header;
 use crate::model::scope::Division;
+use crate::view::time::WallClock;
 
 /// An output format.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -87,7 +88,7 @@ impl Format {
     pub fn printer(&self, run: Run<'_>) -> Box<dyn Printer> {
         match self {
             Self::Table => Box::new(table::Table::new(run)),
-            Self::Json => Box::new(json::Json),
+            Self::Json => Box::new(json::Json { clock: WallClock::of(run.header) }),
             Self::Csv => Box::new(csv::Csv::new(run, &CsvColumn::DEFAULT)),
             Self::CsvColumns(columns) => Box::new(csv::Csv::new(run, columns)),
             Self::Compact(terminal) => Box::new(compact::Compact::new(run, *terminal)),

@@ -1,6 +1,14 @@
 //! Axes with round ticks.
 
 use crate::model::text::{Compact, magnitude};
+use crate::view::time::WallClock;
+
+const MAX_TIME_TICKS: f64 = 8.0;
+const DAY: f64 = 86_400.0;
+
+/// The seconds between ticks that fall on round times of day.
+const CLOCK_STEPS: [u32; 17] =
+    [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200];
 
 /// Maps values to a share of an axis's length.
 #[derive(Debug)]
@@ -18,22 +26,53 @@ impl Axis {
         let step = round_step(high / 4.0 - low / 4.0).unwrap_or(1.0);
         let first = (low / step).floor();
         let last = (high / step).ceil().max(first + 1.0);
-        let label = |value: f64| without_trailing_zeros(&Compact(value).to_string());
         let ticks = multiples(first, last, step).map(|value| (value, label(value))).collect();
         Self { low: (first * step).max(f64::MIN), high: (last * step).min(f64::MAX), ticks }
     }
 
+    /// An axis of the seconds since the start of the run, with ticks on round local times.
+    pub fn of_clock(clock: &WallClock, start_ns: u64, end_ns: u64) -> Self {
+        let (low, high) = (start_ns as f64 / 1e9, end_ns as f64 / 1e9);
+        if high - low < 3.0 {
+            return Self::of_time(low, high);
+        }
+        let least = (high - low) / MAX_TIME_TICKS;
+        let step = CLOCK_STEPS.map(f64::from).into_iter().find(|step| *step >= least);
+        let step = step.unwrap_or_else(|| DAY * (least / DAY).ceil());
+        let start = clock.local(clock.start_at(start_ns));
+        let midnight = low - start.time().duration_since(jiff::civil::Time::MIN).as_secs_f64();
+        let ticks =
+            multiples(((low - midnight) / step).ceil(), ((high - midnight) / step).floor(), step);
+        let tick = |since_midnight: f64| {
+            // Half a second on, so that a rounding error cannot make it the second before.
+            let time =
+                clock.local(clock.start_at(((midnight + since_midnight + 0.5) * 1e9) as u64));
+            let format = match (time.hour(), time.minute(), time.second()) {
+                _ if step >= DAY => "%b %-d",
+                (0, 0, 0) => "%b %-d",
+                _ if step >= 60.0 => "%R",
+                _ => "%T",
+            };
+            (midnight + since_midnight, time.strftime(format).to_string())
+        };
+        Self { low, high, ticks: ticks.map(tick).collect() }
+    }
+
     /// An axis of the seconds since the start of the run.
     pub fn of_time(low: f64, high: f64) -> Self {
-        let units = [(86_400.0, "d"), (3600.0, "h"), (60.0, "min")];
+        let units = [(DAY, "d"), (3600.0, "h"), (60.0, "min")];
         let unit = units.into_iter().find(|(length, _)| high - low >= 4.0 * length);
         let (length, name) = unit.unwrap_or((1.0, "s"));
-        let in_units = round_step((high - low) / length / 8.0).unwrap_or(1.0);
+        let in_units = round_step((high - low) / length / MAX_TIME_TICKS).unwrap_or(1.0);
         let decimals = (-magnitude(in_units)).max(0) as usize;
         let step = in_units * length;
         let ticks = multiples((low / step - 0.01).ceil(), (high / step + 0.01).floor(), step);
         let ticks = ticks.map(|time| (time, format!("{:.decimals$} {name}", time / length)));
         Self { low, high, ticks: ticks.collect() }
+    }
+
+    pub fn holds(&self, value: f64) -> bool {
+        (self.low..=self.high).contains(&value)
     }
 
     /// How far along an axis of this length `value` lies.
@@ -56,13 +95,14 @@ fn multiples(first: f64, last: f64, step: f64) -> impl Iterator<Item = f64> {
     factors.take_while(move |n| *n <= last).map(move |n| n * step).filter(|n| n.is_finite())
 }
 
-/// `2.5k` for `2.500k`.
-fn without_trailing_zeros(number: &str) -> String {
+/// A number without trailing zeros: `2.5k` for `2.500k`.
+pub(super) fn label(value: f64) -> String {
+    let number = Compact(value).to_string();
     let (digits, suffix) =
         number.split_at(number.find(char::is_alphabetic).unwrap_or(number.len()));
     match digits.contains('.') {
         true => format!("{}{suffix}", digits.trim_end_matches('0').trim_end_matches('.')),
-        false => number.to_owned(),
+        false => number,
     }
 }
 

@@ -1,41 +1,56 @@
-//! Text that stays text in a page.
+//! Pieces of the page that its sections share. maud escapes all text.
 
-use std::fmt::{self, Display, Write};
+use maud::{Markup, html};
 
-use crate::model::text::Printable;
+use crate::analyze::evaluate::Row;
+use crate::analyze::survey::Extreme;
+use crate::model::text::{Compact, Printable, paragraphs};
 
-/// One line, safe as an element's content and as a quoted attribute.
-pub(super) struct Text<T>(pub T);
-
-impl<T: Display> Display for Text<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Printable(&self.0.to_string()).to_string().chars().try_for_each(|c| match c {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' => f.write_str("&quot;"),
-            '\'' => f.write_str("&#39;"),
-            _ => f.write_char(c),
-        })
+/// Paragraphs, separated by blank lines, in which backticks enclose code.
+pub(super) fn prose(text: &str) -> Markup {
+    html! {
+        @for paragraph in paragraphs(text) {
+            @let last = paragraph.matches('`').count() / 2 * 2;
+            p {
+                @for (at, piece) in paragraph.splitn(last + 1, '`').enumerate() {
+                    @if at % 2 == 1 { code { (Printable(piece)) } } @else { (Printable(piece)) }
+                }
+            }
+        }
     }
 }
 
-/// Paragraphs, parted by blank lines, in which backticks enclose code.
-pub(super) struct Prose<'a>(pub &'a str);
+/// A value in a table.
+#[derive(Clone, Copy)]
+pub(super) struct Value {
+    number: Option<f64>,
+    is_estimate: bool,
+    high: bool,
+}
 
-impl Display for Prose<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for paragraph in crate::model::text::paragraphs(self.0) {
-            f.write_str("<p>")?;
-            let mut rest = &*paragraph;
-            while let Some((before, after)) = rest.split_once('`')
-                && let Some((code, after)) = after.split_once('`')
-            {
-                write!(f, "{}<code>{}</code>", Text(before), Text(code))?;
-                rest = after;
-            }
-            writeln!(f, "{}</p>", Text(rest))?;
+impl Value {
+    pub fn of(row: &Row) -> Self {
+        Self {
+            number: row.value.ok(),
+            is_estimate: row.is_estimate(),
+            high: row.high == Some(true),
         }
-        Ok(())
+    }
+
+    pub fn of_extreme(extreme: Option<Extreme>) -> Self {
+        Self {
+            number: extreme.map(|it| it.value),
+            is_estimate: extreme.is_some_and(|it| it.is_estimate),
+            high: extreme.is_some_and(|it| it.high),
+        }
+    }
+
+    pub fn text(self) -> String {
+        let estimate = if self.is_estimate { "~" } else { "" };
+        self.number.map_or("–".to_owned(), |number| format!("{estimate}{}", Compact(number)))
+    }
+
+    pub fn cell(self) -> Markup {
+        html! { td class=[self.high.then_some("high")] { (self.text()) } }
     }
 }

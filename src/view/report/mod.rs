@@ -1,5 +1,7 @@
 //! A recording as one HTML page, which needs neither a network nor scripts.
 
+use std::ops::Range;
+
 use metrics_dsl::MetricDef;
 
 mod axis;
@@ -14,6 +16,7 @@ use crate::model::sample::{Header, Samples};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
 use crate::store::replay::Replay;
+use crate::view::time::WallClock;
 use crate::{Error, Result};
 use trace::Traces;
 
@@ -35,14 +38,15 @@ const SIZE_LIMIT: usize = 1_900_000;
 pub struct Report {
     name: String,
     header: Header,
+    clock: Option<WallClock>,
     metrics: Vec<MetricDef>,
-    /// The widest division, which has `all`.
+    /// The widest aggregation mode, which has `all`.
     main: Panel,
     finer: Vec<Panel>,
     warnings: Vec<String>,
 }
 
-/// The run in one division.
+/// The run in one aggregation mode.
 #[derive(Debug)]
 struct Panel {
     division: Division,
@@ -72,6 +76,7 @@ impl Report {
         }
         Ok(Self {
             name: replay.name().to_owned(),
+            clock: WallClock::of(&header),
             header,
             metrics: selection.metrics().to_vec(),
             main,
@@ -88,12 +93,16 @@ impl Report {
     /// The page.
     pub fn into_html(mut self) -> String {
         loop {
-            let page = page::Page(&self).to_string();
+            let page = page::page(&self).into_string();
             if page.len() < SIZE_LIMIT || !self.main.traces.can_coarsen() {
                 return page;
             }
             self.finer.iter_mut().chain([&mut self.main]).for_each(|panel| panel.traces.coarsen());
         }
+    }
+
+    fn span(&self) -> Range<u64> {
+        self.main.summary.start_ns..self.main.summary.end_ns
     }
 
     fn panels(&self) -> impl Iterator<Item = &Panel> {

@@ -1,127 +1,161 @@
-//! The page around the metrics' sections: the run, its host, and the summary.
+//! The page around the metrics' sections: the heading, the summary and the host.
 
-use std::fmt::{self, Display};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::Report;
-use super::html::{Prose, Text};
-use super::metric::{AFTER_OVERALL, Cell, Entry, Section};
-use crate::model::sample::Header;
+use super::html::{Value, prose};
+use super::metric::{MAX_LINES, Section};
+use crate::model::host::Iommu;
 use crate::model::scope::Scope;
-use crate::model::text::Significant;
+use crate::model::text::{Printable, Significant};
 
-/// The policy lets the page load nothing and run nothing.
-const HEAD: &str = r#"<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-"#;
+/// It lets the page load nothing and run nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 const KEY: &str = "Overall values come from the counts of the whole time; min and max are those of \
-single intervals that were not idle. A missing value is a dash or a gap, and an estimate has a ~ \
-or a dashed line. The lanes under a plot mark both. Point at a row to pick out its line.";
+single intervals that were not idle. Red is past the metric's threshold. A missing value is a dash \
+or a gap, and an estimate has a ~ or a dashed line. Point at a row to pick out its line.";
 
-pub(super) struct Page<'a>(pub &'a Report);
+/// With more parts than this, the summary has only `all`.
+const MAX_SUMMARY_PARTS: usize = 4;
+/// The IOMMUs that are listed, and the devices of each.
+const MAX_LISTED: usize = 48;
 
-impl Display for Page<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let report = self.0;
-        let name = Text(&report.name);
-        writeln!(f, "{HEAD}<title>{name} · metric-eval</title>")?;
-        self.style(f)?;
-        writeln!(f, "<h1>{name} <small>metric-eval report</small></h1>")?;
-        let Header { host, started, .. } = &report.header;
-        let length =
-            report.main.summary.seconds().map(|length| format!("{} s", Significant(length)));
-        let outline = [Some(&host.name), Some(&host.cpu.name), started.as_ref(), length.as_ref()];
-        for fact in outline.into_iter().flatten().filter(|fact| !fact.is_empty()) {
-            write!(f, "{} · ", Text(fact))?;
+pub(super) fn page(report: &Report) -> Markup {
+    let (name, host, summary) =
+        (Printable(&report.name), &report.header.host, &report.main.summary);
+    let period = report.clock.as_ref().map(|clock| clock.span(summary.start_ns, summary.end_ns));
+    let length = summary.seconds().map(length);
+    let outline = [Some(&host.name), Some(&host.cpu.name), period.as_ref(), length.as_ref()];
+    let sections = Vec::from_iter((0..report.metrics.len()).map(|at| Section::new(report, at)));
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (name) " · metric-eval" }
+                style {
+                    (PreEscaped(include_str!("style.css")))
+                    @for at in 0..=MAX_LINES {
+                        "figure:has(tr.s" (at) ":hover) .line:not(.s" (at) ") { opacity: .08 }\n"
+                    }
+                }
+            }
+            body {
+                h1 { (name) " " small { "metric-eval report" } }
+                p #outline {
+                    @for fact in outline.into_iter().flatten().filter(|fact| !fact.is_empty()) {
+                        (Printable(fact)) " · "
+                    }
+                    a href="#host" { "run and host" }
+                }
+                @if let Some(label) = &report.header.label { .label { (prose(label)) } }
+                @for warning in &report.warnings { .warning { b { "Warning" } (prose(warning)) } }
+                (overview(report, &sections))
+                @for section in &sections { (section.render()) }
+                (run_and_host(report))
+                footer { "Made by metric-eval " (env!("CARGO_PKG_VERSION")) }
+            }
         }
-        writeln!(f, r##"<a href="#host">run and host</a>"##)?;
-        if let Some(label) = &report.header.label {
-            writeln!(f, r#"<div class="label">{}</div>"#, Prose(label))?;
-        }
-        for warning in &report.warnings {
-            writeln!(f, r#"<div class="warning"><b>Warning</b>{}</div>"#, Prose(warning))?;
-        }
-        self.summary(f)?;
-        (0..report.metrics.len()).try_for_each(|metric| Section { report, metric }.fmt(f))?;
-        self.host(f)?;
-        writeln!(f, "<footer>Made by metric-eval {}</footer>\n</html>", env!("CARGO_PKG_VERSION"))
     }
 }
 
-impl Page<'_> {
-    fn style(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<style>\n{}", include_str!("style.css"))?;
-        let scopes = self.0.panels().map(|panel| panel.summary.scopes.len()).max();
-        for at in 0..scopes.unwrap_or(0) {
-            writeln!(f, "figure:has(tr.s{at}:hover) .line:not(.s{at}) {{ opacity: .08 }}")?;
-        }
-        writeln!(f, "</style>")
+/// `12.50 s`, or from two minutes on `2h 5m 3s`.
+fn length(seconds: f64) -> String {
+    match std::time::Duration::from_secs(seconds.round() as u64) {
+        whole if whole.as_secs() >= 120 => humantime::format_duration(whole).to_string(),
+        _ => format!("{} s", Significant(seconds)),
     }
+}
 
-    fn summary(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let summary = &self.0.main.summary;
-        let Some((all, parts)) = summary.scopes.split_last() else { return Ok(()) };
-        write!(f, r#"<section id="summary"><h2>Summary</h2><table><tr><th>metric<th>unit"#)?;
-        parts
-            .iter()
-            .try_for_each(|part| write!(f, r#"<th class="number">{}"#, Text(&part.name)))?;
-        writeln!(f, r#"<th class="number">all{AFTER_OVERALL}"#)?;
-        for (at, metric) in self.0.metrics.iter().enumerate() {
-            let (name, unit) = (Text(&metric.name), Text(&metric.unit.label));
-            write!(f, r##"<tr><th><a href="#m{at}">{name}</a><td class="note">{unit}"##)?;
-            for part in parts {
-                match part.row(at) {
-                    Some(row) => Cell::of(row).fmt(f)?,
-                    None => f.write_str("<td>")?,
+fn overview(report: &Report, sections: &[Section<'_>]) -> Markup {
+    let summary = &report.main.summary;
+    let all_only = summary.scopes.len() > MAX_SUMMARY_PARTS + 1;
+    let scopes = summary.scopes.iter().filter(|it| !all_only || it.scope == Scope::All);
+    let step = report.panels().filter_map(|panel| panel.traces.step_ns()).max().map(|ns| {
+        let step = length(ns as f64 / 1e9);
+        format!("each step of a plot spans the least and the greatest value of up to {step}")
+    });
+    let notes = summary.notes.iter().cloned().chain(summary.short_last_note()).chain(step);
+    html! {
+        section #summary {
+            h2 { "Summary" }
+            table {
+                tr {
+                    th { "metric" } th { "unit" }
+                    @for scope in scopes.clone() { th.number { (Printable(&scope.name)) } }
+                    th.number { "peak" } th { "of the worst part" }
+                }
+                @for (at, (metric, section)) in report.metrics.iter().zip(sections).enumerate() {
+                    tr {
+                        th { a href={ "#m" (at) } { (Printable(&metric.name)) } }
+                        td.note { (Printable(&metric.unit.label)) }
+                        @for scope in scopes.clone() {
+                            @if let Some(row) = scope.row(at) { (Value::of(row).cell()) } @else { td {} }
+                        }
+                        @if let Some(peak) = section.finest_peak() {
+                            (Value::of_extreme(Some(peak.extreme)).cell())
+                            td.text { (Printable(&peak.place)) }
+                        } @else { td {} td {} }
+                    }
                 }
             }
-            Entry::new(summary, all, 0, at).iter().try_for_each(|entry| writeln!(f, "{entry}"))?;
-        }
-        writeln!(f, r#"</table><div class="help"><p>{KEY}</p>"#)?;
-        let per_column = self.0.main.traces.per_column();
-        let coarse = (per_column > 1).then(|| {
-            format!(
-                "each step of a plot spans the least and the greatest of {per_column} intervals"
-            )
-        });
-        for note in summary.notes.iter().cloned().chain(summary.short_last_note()).chain(coarse) {
-            Prose(&format!("Note: {}.", note.replace('\n', "; "))).fmt(f)?;
-        }
-        writeln!(f, "</div></section>")
-    }
-
-    fn host(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Report { header, main, .. } = self.0;
-        let summary = &main.summary;
-        let seconds = |ns: u64| Significant(ns as f64 / 1e9);
-        let time = summary.seconds().map(|_| {
-            let (from, to) = (seconds(summary.start_ns), seconds(summary.end_ns));
-            format!("{from} s to {to} s; intervals: {}", summary.interval_count)
-        });
-        let command = Some(header.command_line.join(" ")).filter(|line| !line.is_empty());
-        let run = [("started", header.started.clone()), ("time", time), ("command", command)];
-        let run = run.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
-
-        writeln!(f, r#"<section id="host"><h2>Run and host</h2><div class="columns"><table>"#)?;
-        for (name, value) in run.chain(header.host.facts()) {
-            writeln!(f, r#"<tr><th>{}<td class="text">{}"#, Text(name), Text(value))?;
-        }
-        writeln!(f, "</table><table>")?;
-        for iommu in &header.host.iommus {
-            let socket = iommu.location.socket.map_or(Scope::UnknownSocket, Scope::Socket);
-            write!(
-                f,
-                r#"<tr><th>{}<td class="text">{socket}<td class="text">"#,
-                Text(&iommu.name)
-            )?;
-            for device in &iommu.devices {
-                let domain = Text(device.domain.as_deref().unwrap_or_default());
-                writeln!(f, "<span>{} <small>{domain}</small></span>", Text(device))?;
+            .help {
+                p { (KEY) }
+                @for note in notes { (prose(&format!("Note: {}.", note.replace('\n', "; ")))) }
             }
         }
-        writeln!(f, "</table></div></section>")
     }
+}
+
+fn run_and_host(report: &Report) -> Markup {
+    let Report { header, main, .. } = report;
+    let summary = &main.summary;
+    let seconds = |ns: u64| Significant(ns as f64 / 1e9);
+    let time = summary.seconds().map(|_| {
+        let (from, to) = (seconds(summary.start_ns), seconds(summary.end_ns));
+        format!("{from} s to {to} s; intervals: {}", summary.interval_count)
+    });
+    let command = Some(header.command_line.join(" ")).filter(|line| !line.is_empty());
+    let run = [("started", header.started.clone()), ("time", time), ("command", command)];
+    let run = run.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+    let iommus = &header.host.iommus;
+    html! {
+        section #host {
+            h2 { "Run and host" }
+            .columns {
+                table {
+                    @for (name, value) in run.chain(header.host.facts()) {
+                        tr { th { (Printable(&name)) } td.text { (Printable(&value)) } }
+                    }
+                }
+                table {
+                    @for iommu in iommus.iter().take(MAX_LISTED) { (devices(iommu)) }
+                    @if iommus.len() > MAX_LISTED { tr { td.note colspan="3" { (unlisted(iommus.len())) } } }
+                }
+            }
+        }
+    }
+}
+
+fn devices(iommu: &Iommu) -> Markup {
+    html! {
+        tr {
+            th { (Printable(&iommu.name)) }
+            td.text { (iommu.location.socket.map_or(Scope::UnknownSocket, Scope::Socket)) }
+            td.text {
+                @for device in iommu.devices.iter().take(MAX_LISTED) {
+                    @let domain = device.domain.as_deref().unwrap_or_default();
+                    span { (Printable(&device.to_string())) " " small { (Printable(domain)) } }
+                }
+                @if iommu.devices.len() > MAX_LISTED { small { (unlisted(iommu.devices.len())) } }
+            }
+        }
+    }
+}
+
+fn unlisted(count: usize) -> String {
+    format!("and {} more", count - MAX_LISTED)
 }

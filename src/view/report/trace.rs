@@ -8,9 +8,10 @@ use std::collections::HashMap;
 use crate::analyze::evaluate::{Row, Rows};
 use crate::model::scope::Scope;
 
-/// Even, so that full columns pair up.
-const MOST_COLUMNS: usize = 600;
-const FEWEST_COLUMNS: usize = 32;
+const MAX_COLUMNS: u64 = 600;
+const MIN_COLUMNS: usize = 32;
+/// The columns of all scopes and metrics together, which bounds the memory.
+const MAX_CELLS: usize = 1 << 20;
 
 /// Some consecutive intervals of one metric in one scope. A mark is set if any of them has it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -19,10 +20,12 @@ pub(super) struct Column {
     pub missing: bool,
     pub estimate: bool,
     pub idle: bool,
+    pub high: bool,
 }
 
 impl Column {
-    const MISSING: Self = Self { range: None, missing: true, estimate: false, idle: false };
+    const MISSING: Self =
+        Self { range: None, missing: true, estimate: false, idle: false, high: false };
 
     fn of(row: &Row) -> Self {
         row.value.map_or(Self::MISSING, |value| Self {
@@ -30,6 +33,7 @@ impl Column {
             missing: false,
             estimate: row.is_estimate(),
             idle: row.idle,
+            high: row.high == Some(true),
         })
     }
 
@@ -40,17 +44,35 @@ impl Column {
             missing: self.missing || other.missing,
             estimate: self.estimate || other.estimate,
             idle: self.idle || other.idle,
+            high: self.high || other.high,
         }
     }
 }
 
-/// The columns of every metric in every scope of one division.
+/// The time of a column. Between two runs, one column ends before the next begins.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    pub start_ns: u64,
+    pub end_ns: u64,
+    /// Whether a time without samples lies within it.
+    pub has_gap: bool,
+    /// Which step of the time axis it lies in.
+    step: u64,
+}
+
+impl Span {
+    fn join(self, next: Self) -> Self {
+        let has_gap = self.has_gap || next.has_gap || next.start_ns > self.end_ns;
+        Self { end_ns: next.end_ns, has_gap, ..self }
+    }
+}
+
+/// The columns of every metric in every scope of one aggregation mode.
 #[derive(Debug, Default)]
 pub(super) struct Traces {
-    /// When each column begins and ends, in nanoseconds.
-    spans: Vec<(u64, u64)>,
-    /// How often columns have been joined in pairs.
-    halvings: u32,
+    spans: Vec<Span>,
+    /// The length of a step. It starts as that of the first interval, and doubles.
+    step_ns: u64,
     intervals: u64,
     scopes: HashMap<Scope, ScopeTraces>,
 }
@@ -65,15 +87,24 @@ struct ScopeTraces {
 
 impl Traces {
     pub fn add(&mut self, rows: &Rows<'_>) {
-        let (before, opens) = (self.intervals, self.intervals.is_multiple_of(self.per_column()));
-        if opens && self.spans.len() == MOST_COLUMNS {
+        let Rows { start_ns, end_ns, .. } = *rows;
+        if self.spans.is_empty() {
+            self.step_ns = end_ns.saturating_sub(start_ns).max(1);
+        }
+        let origin = self.spans.first().map_or(start_ns, |first| first.start_ns);
+        let elapsed = start_ns.midpoint(end_ns).saturating_sub(origin);
+        let traces = self.scopes.len().max(rows.scopes.len()) * rows.metrics.len();
+        let columns = MAX_COLUMNS.min((MAX_CELLS / traces.max(1)).max(2) as u64);
+        while elapsed / self.step_ns >= columns {
             self.coarsen();
         }
-        let columns_before = self.spans.len();
-        match self.spans.last_mut().filter(|_| !opens) {
-            Some(span) => span.1 = rows.end_ns,
-            None => self.spans.push((rows.start_ns, rows.end_ns)),
+        let span = Span { start_ns, end_ns, has_gap: false, step: elapsed / self.step_ns };
+        let (before, columns_before) = (self.intervals, self.spans.len());
+        match self.spans.last_mut().filter(|last| last.step >= span.step) {
+            Some(last) => *last = last.join(span),
+            None => self.spans.push(span),
         }
+        let opens = self.spans.len() > columns_before;
         self.intervals += 1;
 
         let extend = |traces: &mut ScopeTraces, column_of: &dyn Fn(usize) -> Column| {
@@ -99,23 +130,25 @@ impl Traces {
     }
 
     pub fn can_coarsen(&self) -> bool {
-        self.spans.len() >= 2 * FEWEST_COLUMNS
+        self.spans.len() >= 2 * MIN_COLUMNS
     }
 
-    /// Joins the columns in pairs.
+    /// Doubles the step, and joins the columns that then share one.
     pub fn coarsen(&mut self) {
-        self.halvings += 1;
-        join_pairs(&mut self.spans, |first, second| (first.0, second.1));
+        self.step_ns = self.step_ns.saturating_mul(2);
+        self.spans.iter_mut().for_each(|span| span.step /= 2);
+        let sizes = Vec::from_iter(self.spans.chunk_by(|a, b| a.step == b.step).map(<[_]>::len));
+        join_groups(&mut self.spans, &sizes, Span::join);
         let traces = self.scopes.values_mut().flat_map(|traces| &mut traces.metrics);
-        traces.for_each(|columns| join_pairs(columns, Column::join));
+        traces.for_each(|columns| join_groups(columns, &sizes, Column::join));
     }
 
-    /// The number of intervals in a full column.
-    pub fn per_column(&self) -> u64 {
-        1 << self.halvings
+    /// The length of a step, if any column holds several intervals.
+    pub fn step_ns(&self) -> Option<u64> {
+        (self.intervals > self.spans.len() as u64).then_some(self.step_ns)
     }
 
-    pub fn spans(&self) -> &[(u64, u64)] {
+    pub fn spans(&self) -> &[Span] {
         &self.spans
     }
 
@@ -124,6 +157,7 @@ impl Traces {
     }
 }
 
-fn join_pairs<T: Copy>(items: &mut Vec<T>, join: impl Fn(T, T) -> T) {
-    *items = items.chunks(2).filter_map(|pair| pair.iter().copied().reduce(&join)).collect();
+fn join_groups<T: Copy>(items: &mut Vec<T>, sizes: &[usize], join: impl Fn(T, T) -> T) {
+    let mut rest = std::mem::take(items).into_iter();
+    items.extend(sizes.iter().filter_map(|size| rest.by_ref().take(*size).reduce(&join)));
 }

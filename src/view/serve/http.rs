@@ -2,14 +2,15 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::io;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use flate2::{Compression, write::GzEncoder};
 use http_body_util::Full;
 use hyper::body::Bytes;
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Response, StatusCode};
@@ -21,7 +22,7 @@ use super::Page;
 use super::exposition::CONTENT_TYPE;
 use crate::{Error, Result};
 
-/// A newcomer past this many ends the oldest, so idle peers can never shut a scraper out. A session
+/// A new connection past this many closes the oldest, so idle peers can never shut a scraper out. A session
 /// leaves more descriptors free than this.
 const MOST_CONNECTIONS: usize = 400;
 
@@ -110,7 +111,7 @@ async fn accept(listener: TcpListener, latest: Latest) {
     loop {
         let accepted = listener.accept().await;
         open.retain(|connection| !connection.is_finished());
-        // An error is most likely a want of descriptors.
+        // An error most likely means that descriptors have run out.
         if accepted.is_err() || open.len() >= MOST_CONNECTIONS {
             open.pop_front().inspect(JoinHandle::abort);
         }
@@ -118,14 +119,14 @@ async fn accept(listener: TcpListener, latest: Latest) {
             Ok((stream, _)) => open.push_back(tokio::spawn(converse(stream, latest.clone()))),
             Err(_) => tokio::time::sleep(Duration::from_millis(1)).await,
         }
-        // So that a burst of newcomers does not end a connection before it has had a turn.
+        // So that a burst of new connections does not close one before it has been polled.
         tokio::task::yield_now().await;
     }
 }
 
 async fn converse(stream: TcpStream, latest: Latest) {
     let service = service_fn(|request: hyper::Request<_>| {
-        let response = respond(request.method(), request.uri().path(), &latest);
+        let response = respond(request.method(), request.uri().path(), request.headers(), &latest);
         async { Ok::<_, Infallible>(response) }
     });
     let connection = http1::Builder::new()
@@ -133,11 +134,16 @@ async fn converse(stream: TcpStream, latest: Latest) {
         .half_close(true)
         .max_buf_size(LONGEST_REQUEST)
         .serve_connection(TokioIo::new(stream), service);
-    // A peer's failure is the peer's affair.
+    // A failed connection concerns only its peer.
     let _ = tokio::time::timeout(LONGEST_CONNECTION, connection).await;
 }
 
-fn respond(method: &Method, path: &str, latest: &Latest) -> Response<Full<Bytes>> {
+fn respond(
+    method: &Method,
+    path: &str,
+    headers: &HeaderMap,
+    latest: &Latest,
+) -> Response<Full<Bytes>> {
     let pointer = Bytes::from_static(b"metric-eval serves /metrics\n");
     let (status, body) = match (method, path) {
         (&Method::GET | &Method::HEAD, "/metrics") => (StatusCode::OK, latest.body()),
@@ -145,11 +151,31 @@ fn respond(method: &Method, path: &str, latest: &Latest) -> Response<Full<Bytes>
         (&Method::GET | &Method::HEAD, _) => (StatusCode::NOT_FOUND, pointer),
         _ => (StatusCode::METHOD_NOT_ALLOWED, pointer),
     };
-    let mut response = Response::new(Full::new(body));
+    let compressed = accepts_gzip(headers).then(|| gzip(&body).ok()).flatten();
+    let mut response = Response::new(Full::new(compressed.clone().unwrap_or(body)));
     *response.status_mut() = status;
+    response.headers_mut().insert(header::VARY, header::ACCEPT_ENCODING.into());
+    if compressed.is_some() {
+        response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(CONTENT_TYPE));
     if status == StatusCode::METHOD_NOT_ALLOWED {
         response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("GET, HEAD"));
     }
     response
+}
+
+fn accepts_gzip(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(header::ACCEPT_ENCODING).iter().filter_map(|it| it.to_str().ok());
+    lists.flat_map(|list| list.split(',')).any(|item| {
+        let (coding, weight) = item.split_once(';').unwrap_or((item, ""));
+        let is_refused = weight.split_once('=').is_some_and(|(_, q)| q.trim().parse() == Ok(0.0));
+        coding.trim().eq_ignore_ascii_case("gzip") && !is_refused
+    })
+}
+
+fn gzip(body: &[u8]) -> io::Result<Bytes> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(body)?;
+    encoder.finish().map(Bytes::from)
 }
