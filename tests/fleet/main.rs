@@ -10,6 +10,7 @@ mod faults;
 mod http;
 mod machine;
 mod on_rig;
+mod prometheus;
 mod promtool;
 mod rules;
 

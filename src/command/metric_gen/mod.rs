@@ -1,6 +1,7 @@
 //! Checks metric definitions, and compiles them for perf.
 
 mod check;
+mod dashboard;
 mod diff;
 mod eval;
 mod export;
@@ -46,6 +47,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Task {
     Check(check::Args),
+    Dashboard(dashboard::Args),
     Diff(diff::Args),
     Eval(eval::Args),
     Export(export::Args),
@@ -90,6 +92,7 @@ pub fn main() -> ExitCode {
     let Cli { task, generate } = Cli::parse();
     cli::exit(match (task, generate) {
         (Some(Task::Check(args)), _) => check::run(&args),
+        (Some(Task::Dashboard(args)), _) => dashboard::run(&args),
         (Some(Task::Diff(args)), _) => diff::run(&args),
         (Some(Task::Eval(args)), _) => eval::run(&args),
         (Some(Task::Export(args)), _) => export::run(&args),
