@@ -15,6 +15,9 @@ mod store;
 
 mod model;
 
+#[cfg(test)]
+mod tests;
+
 pub use analyze::compare;
 pub use collect::{count, doctor, live, process, sys};
 pub use command::cli;

@@ -60,6 +60,8 @@ pub enum Missing {
     NotRecorded,
     /// A division or remainder by zero, an overflow, or a formula's own `missing()`.
     Undefined,
+    /// Devices have counted more than their IOMMU, by more than estimates can be off.
+    Overcounted,
 }
 
 impl Missing {
@@ -74,6 +76,7 @@ impl Missing {
             Self::UnknownLocation => "unknown-location",
             Self::NotRecorded => "not-recorded",
             Self::Undefined => "undefined",
+            Self::Overcounted => "overcounted",
         }
     }
 }

@@ -2,18 +2,27 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use metrics_dsl::Missing;
+use metrics_dsl::{MetricDef, Missing};
 
-use crate::analyze::evaluate::Rows;
+use crate::analyze::dma::Dma;
+use crate::analyze::evaluate::{Row, Rows};
+use crate::model::driver::{Role, role};
 use crate::model::event::Refusal;
 use crate::model::event::name::key;
-use crate::model::sample::{Plan, Target};
+use crate::model::notice::Notice;
+use crate::model::sample::{FilterTrust, Plan, Target};
 use crate::model::scope::Division;
 use crate::model::select::Selection;
+use crate::model::text::Significant;
 
 /// Why events of the selected metrics are not counted, and what else the plan leaves out.
 pub fn plan_notes(plan: &Plan, selection: &Selection, division: &Division) -> Vec<String> {
-    let events = selection.metrics().iter().flat_map(|metric| metric.formula.events());
+    Notice::texts(&plan_notices(plan, selection, division))
+}
+
+/// See [`plan_notes`].
+pub(crate) fn plan_notices(plan: &Plan, selection: &Selection, division: &Division) -> Vec<Notice> {
+    let events = selection.metrics().iter().flat_map(MetricDef::all_events);
     let wanted: HashSet<String> = events.map(key).collect();
     let mut refusals: Vec<(&Refusal, BTreeSet<&str>)> = Vec::new();
     for gap in plan.gaps.iter().filter(|gap| wanted.contains(&key(&gap.event))) {
@@ -22,7 +31,7 @@ pub fn plan_notes(plan: &Plan, selection: &Selection, division: &Division) -> Ve
             None => refusals.push((&gap.refusal, BTreeSet::from([&*gap.event]))),
         }
     }
-    let mut notes: Vec<String> =
+    let mut notes: Vec<Notice> =
         refusals.iter().map(|(why, events)| explain(why, events)).collect();
 
     let locations =
@@ -34,23 +43,42 @@ pub fn plan_notes(plan: &Plan, selection: &Selection, division: &Division) -> Ve
         _ => None,
     };
     notes.extend(unknown.map(|(part, scope)| {
-        format!(
-            "the {part} of some PMUs is not known (NUMA may be off, or a node's CPUs offline), so \
-             their values stand under {scope}; `all` is not affected"
-        )
+        Notice::note(format!(
+            "sysfs does not tell the {part} of some PMUs (NUMA may be off, or a node's CPUs \
+             offline), so their values stand under {scope}; `all` is not affected"
+        ))
     }));
     if plan.groups.iter().any(|group| group.user_only) {
-        notes.push("only user space is counted, for want of permission to count the kernel".into());
+        notes.push(Notice::note("only user space is counted: permission denied for the kernel"));
     }
+    let unattributable = wanted.iter().filter(|event| role(event) == Some(Role::Unattributable));
+    let unattributable: BTreeSet<&str> = unattributable.map(String::as_str).collect();
+    if division.is_by_device() && !plan.has_only_devices() && !unattributable.is_empty() {
+        notes.push(explain(&Refusal::unattributable(), &unattributable));
+    }
+    let mut searched: Vec<_> =
+        plan.groups.iter().filter_map(|it| Some((&it.source.pmu, it.search?))).collect();
+    searched.dedup();
+    notes.extend(searched.into_iter().filter_map(|(iommu, trust)| match trust {
+        FilterTrust::Masks => None,
+        FilterTrust::ExactOnly => Some(Notice::warning(format!(
+            "on {iommu}, ranges of devices do not add up to the whole, so its filter's mask cannot \
+             be trusted; devices are searched for by exact matches, which is slower"
+        ))),
+        FilterTrust::Untrusted => Some(Notice::warning(format!(
+            "{iommu} counts traffic for a device that does not exist, so its filter cannot be \
+             trusted; all its traffic is left unattributed"
+        ))),
+    }));
     notes
 }
 
-fn explain(refusal: &Refusal, events: &BTreeSet<&str>) -> String {
+fn explain(refusal: &Refusal, events: &BTreeSet<&str>) -> Notice {
     let named = Vec::from_iter(events.iter().copied().take(3)).join(", ");
     let more = events.len().saturating_sub(3);
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-    let help = refusal.help.as_ref().map(|help| format!("\nhelp: {help}"));
-    format!("no count of {named}{more}: {}{}", refusal.cause, help.unwrap_or_default())
+    let notice = Notice::note(format!("no count of {named}{more}: {}", refusal.cause));
+    Notice { help: refusal.help.clone(), ..notice }
 }
 
 /// Collects, over the printed rows, what a format may have no place for.
@@ -61,21 +89,66 @@ pub struct Notes {
     starved: bool,
     invalid: bool,
     unrecorded: bool,
+    overcounted: bool,
+    /// What the spans showed of the host's DMA: the first that does not say "none translated".
+    dma: Option<Dma>,
+    /// The IOMMUs that were past a threshold without a row of their own.
+    hidden: Vec<PastThreshold>,
+    /// How many of those have been told.
+    taken: usize,
+}
+
+#[derive(Clone, Debug)]
+struct PastThreshold {
+    iommu: String,
+    metric: usize,
+    notice: Notice,
 }
 
 impl Notes {
     /// Takes note of a span's rows.
     pub fn see(&mut self, rows: &Rows<'_>) {
+        if self.dma.is_none_or(|dma| dma == Dma::NoneTranslated) {
+            self.dma = rows.scopes.last().map(|all| Dma::of(rows.counts(all)));
+        }
+        for iommu in rows.finer {
+            for row in iommu.rows.iter().filter(|row| row.high == Some(true)) {
+                self.see_high(&iommu.name, &rows.metrics[row.metric], row);
+            }
+        }
         for (_, _, row) in rows.iter() {
             // A division by zero is what was measured, not a failure to measure.
             self.any_value |= matches!(row.value, Ok(_) | Err(Missing::Undefined));
             self.starved |= row.value == Err(Missing::NeverScheduled);
             self.invalid |= row.value == Err(Missing::Invalid);
             self.unrecorded |= row.value == Err(Missing::NotRecorded);
+            self.overcounted |= row.value == Err(Missing::Overcounted);
             if row.is_estimate() {
                 self.least_coverage = Some(row.coverage.min(self.least_coverage.unwrap_or(1.0)));
             }
         }
+    }
+
+    fn see_high(&mut self, iommu: &str, metric: &MetricDef, row: &Row) {
+        let is_new = self.hidden.iter().all(|it| (&*it.iommu, it.metric) != (iommu, row.metric));
+        if let (true, Ok(value)) = (is_new, row.value) {
+            let (name, unit, value) = (&metric.name, &metric.unit.label, Significant(value));
+            let notice = Notice::note(format!(
+                "{iommu} is past the threshold of {name}, at {value} {unit}; see --per-iommu and --per-device"
+            ));
+            self.hidden.push(PastThreshold { iommu: iommu.to_owned(), metric: row.metric, notice });
+        }
+    }
+
+    /// Names each IOMMU that has passed a threshold without a row of its own, since the last call.
+    pub(crate) fn take_thresholds(&mut self) -> impl Iterator<Item = &Notice> {
+        let taken = std::mem::replace(&mut self.taken, self.hidden.len());
+        self.hidden[taken..].iter().map(|it| &it.notice)
+    }
+
+    /// Whether a counter saw no translation anywhere, and untranslated DMA was not ruled out.
+    pub(crate) fn saw_no_translated_dma(&self) -> bool {
+        self.dma == Some(Dma::NoneTranslated)
     }
 
     /// Whether anything was measured.
@@ -85,28 +158,39 @@ impl Notes {
 
     /// What to say at the end. `says_so` if each estimate is shown with its coverage already.
     pub(crate) fn summary(&self, says_so: bool) -> Vec<String> {
+        Notice::texts(&self.notices(says_so))
+    }
+
+    /// See [`Self::summary`].
+    pub(crate) fn notices(&self, says_so: bool) -> Vec<Notice> {
         let estimates = self.least_coverage.filter(|_| !says_so).map(|coverage| {
             format!(
                 "some values are estimates, from readings that cover as little as {} % of the \
                  time; fewer metrics or devices at once, on a PMU that nobody else uses, are exact",
-                crate::model::text::Significant((100.0 * coverage).min(99.99))
+                Significant((100.0 * coverage).min(99.99))
             )
         });
         let reasons = [
             (
                 self.starved,
-                "never-scheduled: the counters were taken or not enabled, or the interval was too short for every group to get a turn",
+                "never-scheduled: the counters were taken or not enabled, the device was not followed, or the interval was too short for every group to get a time slice",
             ),
             (
                 self.invalid,
                 "invalid: a reading was lost or could not be true, or a CPU went offline or came online",
             ),
             (self.unrecorded, "not-recorded: the file does not hold all that they need"),
+            (
+                self.overcounted,
+                "overcounted: devices add up to more than their IOMMU, so the traffic is too bursty for estimates, or the device filter does not work",
+            ),
         ];
         let reasons = reasons.into_iter().filter(|(seen, _)| *seen);
         estimates
             .into_iter()
             .chain(reasons.map(|(_, why)| format!("some values are missing as {why}")))
+            .map(Notice::note)
+            .chain(self.hidden[self.taken..].iter().map(|it| it.notice.clone()))
             .collect()
     }
 }

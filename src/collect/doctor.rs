@@ -1,6 +1,6 @@
 //! Whether a host can be measured, and if not, why and what to do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use metrics_dsl::{Catalogue, Missing};
@@ -10,8 +10,8 @@ use crate::collect::count::{Request, Session, Subject};
 use crate::collect::event::{Tracefs, paranoid_level};
 use crate::collect::host::Sysfs;
 use crate::model::event::{Access, Refusal};
-use crate::model::host::IOMMU_MODE;
-use crate::model::host::{Host, IOMMU_PMU, Iommu};
+use crate::model::host::{Domain, DomainTypes, Host, IOMMU_MODE, IOMMU_PMU, Iommu};
+use crate::model::notice::{Notice, Severity};
 use crate::model::sample::Plan;
 use crate::model::scope::Scope;
 use crate::model::select::{EventSet, Selection};
@@ -20,16 +20,19 @@ use crate::model::text::Printable;
 /// What was found by trying to count on a host.
 #[derive(Debug)]
 pub struct Checkup {
-    findings: Vec<Finding>,
+    checks: Vec<Check>,
+    /// The reasons for not counting that have a check of their own.
+    explained: Vec<Refusal>,
     can_measure: bool,
     counts_iommus: bool,
 }
 
 #[derive(Debug)]
-struct Finding {
+struct Check {
     topic: String,
-    is_fine: bool,
-    lines: Vec<String>,
+    /// A warning where something is amiss.
+    result: Notice,
+    details: Vec<String>,
 }
 
 impl Checkup {
@@ -47,7 +50,8 @@ impl Checkup {
 
         let can_measure = [&on_command, system.plan()].iter().any(|plan| !plan.groups.is_empty());
         let counts_iommus = system.plan().groups.iter().any(|group| group.source.is_iommu());
-        let mut checkup = Self { findings: Vec::new(), can_measure, counts_iommus };
+        let mut checkup =
+            Self { checks: Vec::new(), explained: Vec::new(), can_measure, counts_iommus };
         checkup.cpu(&host, catalogue, &selection);
         checkup.permissions(sysfs, system.plan(), &on_command);
         match Tracefs::find(sysfs) {
@@ -68,18 +72,27 @@ impl Checkup {
     }
 
     fn add(&mut self, topic: &str, is_fine: bool, text: impl Into<String>) {
-        self.findings.push(Finding { topic: topic.into(), is_fine, lines: vec![text.into()] });
+        let result = if is_fine { Notice::note(text) } else { Notice::warning(text) };
+        self.checks.push(Check { topic: topic.into(), result, details: Vec::new() });
+    }
+
+    /// Adds what to do to the last check.
+    fn help(&mut self, help: Option<&str>) {
+        if let (Some(check), Some(help)) = (self.checks.last_mut(), help) {
+            check.result.help = Some(help.to_owned());
+        }
     }
 
     fn more(&mut self, lines: impl IntoIterator<Item = String>) {
-        if let Some(finding) = self.findings.last_mut() {
-            finding.lines.extend(lines);
+        if let Some(check) = self.checks.last_mut() {
+            check.details.extend(lines);
         }
     }
 
     fn refused(&mut self, topic: &str, refusal: &Refusal) {
-        self.add(topic, false, &refusal.cause);
-        self.more(refusal.help.iter().map(|help| format!("help: {help}")));
+        let result = refusal.clone().into();
+        self.checks.push(Check { topic: topic.into(), result, details: Vec::new() });
+        self.explained.push(refusal.clone());
     }
 
     fn cpu(&mut self, host: &Host, catalogue: &Catalogue, selection: &Selection) {
@@ -116,23 +129,18 @@ impl Checkup {
             return self.refused("IOMMU", &Refusal::no_pmu(IOMMU_PMU));
         }
         let mode = host.settings.get(IOMMU_MODE).map_or("not known", String::as_str);
-        let mut domains = BTreeMap::new();
-        for (_, device) in host.devices() {
-            *domains.entry(device.domain.as_deref().unwrap_or("unknown")).or_insert(0) += 1;
-        }
-        let domains = domains.iter().map(|(domain, devices)| format!("{devices} {domain}"));
-        let domains = Some(Vec::from_iter(domains).join(", ")).filter(|list| !list.is_empty());
-        let domains = domains.unwrap_or_else(|| "none found".to_owned());
+        let types = DomainTypes::of(host.devices().map(|(_, device)| device));
+        let domains = host.domains();
+        let is_all_passthrough = domains.iter().eq([&Domain::Identity]);
         self.add(
             "IOMMU mode",
-            mode != "passthrough",
-            format!("{mode}; devices by domain type: {domains}"),
+            !is_all_passthrough,
+            format!("{mode}; devices by domain type: {types}"),
         );
-        self.more(mode.contains("passthrough").then(|| {
-            "help: DMA in an identity domain is not translated, so it has no walks or misses; \
-             `iommu.passthrough=0` on the kernel's command line changes that"
-                .to_owned()
-        }));
+        self.help(domains.contains(&Domain::Identity).then_some(
+            "DMA in an identity domain is not translated, so it has no walks or misses; \
+             `iommu.passthrough=0` on the kernel's command line changes that",
+        ));
         host.iommus.iter().for_each(|iommu| self.iommu(iommu, session.free_counters(&iommu.name)));
     }
 
@@ -143,12 +151,10 @@ impl Checkup {
             counters.map_or("could not be tried".into(), |n| format!("{n} counters free"));
         let is_fine = counters.is_some_and(|n| n > 0) && iommu.location.socket.is_some();
         self.add(&iommu.name, is_fine, format!("{socket}, {node}, {capacity}"));
-        self.more(iommu.location.socket.is_none().then(|| {
-            "help: sysfs does not tell its socket; turn NUMA on, and keep a CPU of its node online".into()
-        }));
-        self.more(
-            (counters == Some(0)).then(|| "help: another program has pinned them all".into()),
-        );
+        self.help(iommu.location.socket.is_none().then_some(
+            "sysfs does not tell its socket; turn NUMA on, and keep a CPU of its node online",
+        ));
+        self.help((counters == Some(0)).then_some("another program has pinned them all"));
         self.more(iommu.devices.iter().map(|device| {
             let domain = device.domain.as_ref().map(|domain| format!(" ({domain} domain)"));
             format!("{device}{}", domain.unwrap_or_default())
@@ -180,30 +186,26 @@ impl Checkup {
         for ((rank, verdict), groups) in by_verdict {
             self.add("groups", rank == 0, format!("{verdict}: {}", groups.join(", ")));
         }
-        // Causes that have a finding of their own are not repeated.
-        let mut causes: Vec<String> = Vec::new();
-        for gap in system.gaps.iter().filter(|gap| gap.refusal.missing != Missing::NoPermission) {
-            let cause = &gap.refusal.cause;
-            if !self.findings.iter().any(|finding| finding.lines[0] == *cause) {
-                let is_general = gap.refusal.missing == Missing::NoPmu;
-                causes.push(if is_general {
-                    cause.clone()
-                } else {
-                    format!("{}: {cause}", gap.event)
-                });
-            }
-        }
-        causes.sort();
-        causes.dedup();
+        let gaps = system.gaps.iter().filter(|gap| gap.refusal.missing != Missing::NoPermission);
+        let causes = gaps.filter(|gap| !self.explained.contains(&gap.refusal)).map(|gap| match gap
+            .refusal
+            .missing
+        {
+            Missing::NoPmu => gap.refusal.cause.clone(),
+            _ => format!("{}: {}", gap.event, gap.refusal.cause),
+        });
+        let causes: BTreeSet<String> = causes.collect();
         self.more(causes);
     }
 }
 
 impl fmt::Display for Checkup {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Finding { topic, is_fine, lines } in &self.findings {
-            let mut head = format!("{:4} {topic:13}", if *is_fine { "ok" } else { "!!" });
-            for line in lines {
+        for Check { topic, result, details } in &self.checks {
+            let mark = if result.severity == Severity::Warning { "!!" } else { "ok" };
+            let mut head = format!("{mark:4} {topic:13}");
+            let help = result.help.as_ref().map(|help| format!("help: {help}"));
+            for line in [&result.message].into_iter().chain(&help).chain(details) {
                 writeln!(f, "{:18} {}", Printable(&std::mem::take(&mut head)), Printable(line))?;
             }
         }

@@ -10,21 +10,13 @@ use crate::collect::count::{Request, Session, Subject, Traffic};
 use crate::collect::event::Resolver;
 use crate::collect::host::{Sysfs, literals};
 use crate::collect::process::{Child, ChildOutput, Signals, Watched, refuse_privileged};
+pub use crate::collect::scheduler::Scheduler;
 use crate::model::event::name::key;
 use crate::model::host::{CpuList, Host};
+use crate::model::notice::Notice;
 use crate::model::sample::{Gap, Header, Plan, Sample, Samples, Target};
 use crate::model::select::{EventSet, Selection};
 use crate::{Error, Result};
-
-/// How often a run without a period looks at its counters.
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
-
-/// The same, while a look touches no counter. A starved group picks up stray counts each time that
-/// the kernel tries it, so it should not stay so for long.
-const GLANCE_PERIOD: Duration = Duration::from_millis(250);
-
-/// The longest that it leaves them unread: far less than it takes to fill 47 bits.
-const LONGEST_SAMPLE: Duration = Duration::from_secs(3600);
 
 /// What to count, and for how long.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +52,7 @@ pub struct Options {
 pub struct Live {
     header: Header,
     selection: Selection,
-    session: Session,
+    scheduler: Scheduler,
     options: Options,
     widened: bool,
     signals: Signals,
@@ -72,7 +64,7 @@ pub struct Live {
 #[derive(Clone, Copy, Debug)]
 enum State {
     Ready,
-    Counting { since: Instant, samples: u64, next_tick: Instant },
+    Counting { ends: Option<Instant>, samples: u64 },
     Ended,
 }
 
@@ -114,22 +106,23 @@ impl Live {
         };
         // A host that was read in full is for a recording, which any formula may be applied to.
         let wanted = |name: &&str| {
-            let mut inputs = selection.metrics().iter().flat_map(|m| m.formula.inputs());
+            let mut inputs = selection.inputs();
             !host.settings.is_empty()
                 || inputs.any(|i| matches!(i, Input::Literal(n) | Input::Event(n) if n == name))
         };
         let value =
             |name: &str| Some((name.to_owned(), literals::value(name, sysfs, &host, counted)?));
         header.literals = literals::NAMES.into_iter().filter(wanted).filter_map(value).collect();
-        for input in selection.metrics().iter().flat_map(|metric| metric.formula.inputs()) {
+        for input in selection.inputs() {
             if let Input::HasEvent(name) = input {
                 header.has_event.insert(key(name), resolver.has_event(name));
             }
         }
+        header.host = host;
         selection.specialise(&header);
 
         let request = Request { subject, traffic: options.traffic.clone(), period: options.period };
-        let session = Session::open_resolved(resolver, &host, &selection, request)?;
+        let session = Session::open_resolved(resolver, &header.host, &selection, request)?;
         let counted = EventSet::counted_by(session.plan());
         if !selection.metrics().iter().any(|metric| counted.suffices_for(metric)) {
             return Err(nothing_counts(session.plan(), &selection));
@@ -138,9 +131,9 @@ impl Live {
             selection.retain(|metric| counted.suffices_for(metric));
         }
         header.metrics = selection.metrics().iter().map(|m| m.name.to_string()).collect();
-        header.host = host;
+        let scheduler = Scheduler::new(session);
         let (signals, child, state) = (Signals::catch()?, None, State::Ready);
-        Ok(Self { header, selection, session, options, widened, signals, watched, child, state })
+        Ok(Self { header, selection, scheduler, options, widened, signals, watched, child, state })
     }
 
     /// The metrics, as fitted to the host.
@@ -150,7 +143,7 @@ impl Live {
 
     /// The counters.
     pub fn session(&self) -> &Session {
-        &self.session
+        self.scheduler.session()
     }
 
     /// The signals that end the run.
@@ -160,13 +153,18 @@ impl Live {
 
     /// Gives up the counters, not yet started, to a caller with an event loop of its own.
     pub fn into_session(self) -> Session {
-        self.session
+        self.scheduler.into_session()
     }
 
     /// What the user should know about how the metrics are counted now.
     pub fn notes(&self) -> Vec<String> {
+        Notice::texts(&self.notices())
+    }
+
+    /// See [`Self::notes`].
+    pub(crate) fn notices(&self) -> Vec<Notice> {
         let mut notes = Vec::new();
-        let plan = self.session.plan();
+        let plan = self.session().plan();
         let has = |wanted: fn(Target) -> bool| plan.groups.iter().any(|g| wanted(g.source.target));
         if self.widened {
             notes.push("uncore events imply -a, so every metric is of the whole system".into());
@@ -178,16 +176,16 @@ impl Live {
         let refused = |gap: &Gap| gap.refusal.missing == Missing::NoPermission;
         if self.options.overview && plan.gaps.iter().any(refused) {
             notes.push(
-                "some metrics are left out for want of permission; see `metric-eval doctor`".into(),
+                "some metrics were skipped: permission denied; see `metric-eval doctor`".into(),
             );
         }
-        notes.extend(self.session.split_metrics().into_iter().map(|metric| {
+        notes.extend(self.session().split_metrics().into_iter().map(|metric| {
             format!(
                 "{metric} has more events than there are counters free, so it is split over groups \
                  and its inputs come from different time slices"
             )
         }));
-        notes
+        notes.into_iter().map(Notice::note).collect()
     }
 
     /// Starts the command and, after waiting for any delay, the counters. The first
@@ -231,47 +229,26 @@ impl Live {
     }
 
     fn start_counting(&mut self) {
-        let since = self.session.start();
-        let next_tick = since + self.period(self.session.next_turn().is_none());
-        self.state = State::Counting { since, samples: 0, next_tick };
+        let started = self.scheduler.start();
+        let ends = self.options.timeout.and_then(|timeout| started.checked_add(timeout));
+        self.state = State::Counting { ends, samples: 0 };
     }
 
-    fn period(&self, is_undisturbed: bool) -> Duration {
-        let look = if is_undisturbed { GLANCE_PERIOD } else { LOOK_PERIOD };
-        self.options.period.unwrap_or(look).max(Duration::from_millis(1))
-    }
-
-    /// Sleeps until `deadline`, changing turns on the way. Tells whether the run goes on.
+    /// Sleeps until `deadline`, and tells whether the run goes on.
     fn sleep_until(&mut self, deadline: Instant) -> bool {
-        let counting = matches!(self.state, State::Counting { .. });
-        loop {
-            let turn = self.session.next_turn().filter(|turn| counting && *turn < deadline);
-            let process = self.watched.last().map(AsFd::as_fd);
-            if self.signals.wait(Some(turn.unwrap_or(deadline)), process) {
-                let watching = !self.watched.is_empty();
-                self.watched.retain(|process| !process.has_ended());
-                let command_ended = self.child.as_mut().is_some_and(|c| c.status().is_some());
-                if self.signals.caught().is_some()
-                    || command_ended
-                    || watching && self.watched.is_empty()
-                {
-                    return false;
-                }
-            } else if turn.is_some() {
-                self.session.take_turn();
-            } else {
-                return true;
+        while self.signals.wait(Some(deadline), self.watched.last().map(AsFd::as_fd)) {
+            let watching = !self.watched.is_empty();
+            self.watched.retain(|process| !process.has_ended());
+            let command_ended = self.child.as_mut().is_some_and(|c| c.status().is_some());
+            if self.signals.caught().is_some()
+                || command_ended
+                || watching && self.watched.is_empty()
+            {
+                return false;
             }
         }
+        true
     }
-}
-
-/// The next tick of a beat that began at `since`. Ticks count from there, so they do not drift.
-/// After a late one, a tick that is less than half a period away is left out: too short an
-/// interval would give wild rates.
-fn tick_after_now(since: Instant, period: Duration) -> Instant {
-    let (elapsed, period) = (since.elapsed().as_nanos(), period.as_nanos().max(1));
-    since + Duration::from_nanos((((elapsed + period / 2) / period + 1) * period) as u64)
 }
 
 impl Samples for Live {
@@ -281,22 +258,20 @@ impl Samples for Live {
 
     fn next_sample(&mut self) -> Result<Option<&Sample>> {
         self.start()?;
-        while let State::Counting { since, samples, next_tick } = self.state {
-            let end =
-                self.options.timeout.map(|timeout| since + timeout).filter(|end| *end <= next_tick);
-            let goes_on = self.sleep_until(end.unwrap_or(next_tick));
-            if !goes_on || end.is_some() || self.options.sample_count == Some(samples + 1) {
+        while let State::Counting { ends, samples } = self.state {
+            let is_last = self.options.sample_count == Some(samples + 1);
+            let ends = ends.into_iter().chain(is_last.then(|| self.scheduler.next_tick())).min();
+            let due = self.scheduler.next_due();
+            let goes_on = self.sleep_until(ends.map_or(due, |ends| ends.min(due)));
+            if !goes_on || ends.is_some_and(|ends| ends <= self.session().now()) {
                 self.state = State::Ended;
-                return self.session.finish().map(Some);
+                return self.scheduler.finish().map(Some);
             }
-            let unread = since.elapsed() - Duration::from_nanos(self.session.last_sample().end_ns);
-            let skips = self.options.period.is_none()
-                && unread < LONGEST_SAMPLE
-                && self.session.is_undisturbed();
-            let next_tick = tick_after_now(since, self.period(skips));
-            self.state = State::Counting { since, samples: samples + u64::from(!skips), next_tick };
-            if !skips {
-                return self.session.sample().map(Some);
+            if self.scheduler.advance()?.is_some() {
+                if let State::Counting { samples, .. } = &mut self.state {
+                    *samples += 1;
+                }
+                return Ok(Some(self.session().last_sample()));
             }
         }
         Ok(None)
@@ -335,7 +310,7 @@ fn subject(
 
 /// Says why not one metric can be counted.
 fn nothing_counts(plan: &Plan, selection: &Selection) -> Error {
-    // Of several causes, a want of permission is the one that the user can mend.
+    // Of several causes, a denied permission is the one that the user can mend.
     let gap = plan
         .gaps
         .iter()

@@ -6,4 +6,5 @@ pub mod event;
 pub mod host;
 pub mod live;
 pub mod process;
+pub mod scheduler;
 pub mod sys;

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap_complete::Shell;
 
 pub use super::metrics_file::MetricsFiles;
+use crate::model::notice::Notice;
 use crate::model::text::Printable;
 use crate::{Context, Result};
 
@@ -15,6 +16,11 @@ pub fn tell(label: &str, message: impl Display) {
     let text = format!("{label}: {message}");
     let lines: String = text.lines().map(|line| format!("{}\n", Printable(line))).collect();
     let _ = io::stderr().write_all(lines.as_bytes());
+}
+
+/// Writes a notice to stderr.
+pub(crate) fn notify(notice: &Notice) {
+    tell(notice.severity.label(), notice);
 }
 
 /// The exit code of a binary whose work ended so. An error is shown first.

@@ -10,18 +10,33 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     message: String,
     help: Option<String>,
-    usage: bool,
+    kind: ErrorKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
+    Failure,
+    Usage,
+    CommandNotFound,
 }
 
 impl Error {
     /// A failure to measure, read or write.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, usage: false }
+        Self { message: message.into(), help: None, kind: ErrorKind::Failure }
     }
 
     /// A request that is wrong in itself.
     pub fn usage(message: impl Into<String>) -> Self {
-        Self { usage: true, ..Self::new(message) }
+        Self::new(message).with_kind(ErrorKind::Usage)
+    }
+
+    pub(crate) fn with_kind(self, kind: ErrorKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn kind(&self) -> ErrorKind {
+        self.kind
     }
 
     /// Adds what to do.
@@ -42,7 +57,7 @@ impl Error {
 
     /// 2 for wrong usage, else 1.
     pub fn exit_status(&self) -> u8 {
-        if self.usage { 2 } else { 1 }
+        if self.kind == ErrorKind::Usage { 2 } else { 1 }
     }
 }
 

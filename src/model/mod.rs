@@ -1,8 +1,10 @@
 //! The data that all layers share. No I/O.
 
+pub mod driver;
 pub mod error;
 pub mod event;
 pub mod host;
+pub mod notice;
 pub mod sample;
 pub mod scope;
 pub mod select;

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use metrics_dsl::Input;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::model::driver::{Driver, Placement};
 use crate::model::event::Refusal;
-use crate::model::event::name::pmu_family;
-use crate::model::host::{Host, IOMMU_PMU, Location, PciAddress};
+use crate::model::event::name::key;
+use crate::model::host::{Host, Location, PciAddress};
 
 /// A run, live or replayed.
 pub trait Samples {
@@ -37,6 +39,7 @@ pub struct Header {
     /// Whether it printed each interval, not only the whole.
     pub by_interval: bool,
     /// The host.
+    #[serde(deserialize_with = "Host::deserialize_settled")]
     pub host: Host,
     /// The values of perf's literals, in lower case and without `#`.
     pub literals: BTreeMap<String, f64>,
@@ -85,17 +88,34 @@ pub struct Group {
     pub source: Source,
     /// Their names.
     pub events: Vec<String>,
-    /// Whether the kernel's share is left out, for want of permission.
+    /// Whether the kernel's share is left out, since counting it is not permitted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub user_only: bool,
     /// Whether the counts are already scaled to the enabled time, as perf's are.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scaled: bool,
+    /// On an IOMMU as a whole, that its devices are searched for: those that are not counted are
+    /// within the remainder. A group without events only names such a device.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) search: Option<FilterTrust>,
+}
+
+/// What a test while counting has shown of an IOMMU's device filter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum FilterTrust {
+    /// Nothing speaks against it.
+    Masks,
+    /// Ranges of DeviceIDs do not add up to the whole.
+    ExactOnly,
+    /// It lets other devices' traffic through.
+    Untrusted,
 }
 
 /// An event that is not counted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(alias = "UncountedEvent")]
 pub struct Gap {
     /// Its name.
     pub event: String,
@@ -119,6 +139,10 @@ pub struct Source {
     /// Where that activity is.
     #[serde(flatten)]
     pub location: Location,
+    /// Whether it stands for what is left of an IOMMU's traffic without its devices'. No counter
+    /// counts that, so it is in no plan.
+    #[serde(skip)]
+    pub(crate) is_remainder: bool,
 }
 
 /// Whose activity a counter counts.
@@ -136,14 +160,36 @@ pub enum Target {
     Merged(u32),
 }
 
+impl Header {
+    /// The value of an input that depends on the host alone, if it is known.
+    pub(crate) fn constant(&self, input: &Input) -> Option<f64> {
+        match input {
+            // perf has its literals as events, too.
+            Input::Literal(name) | Input::Event(name) => self.literals.get(&**name).copied(),
+            Input::HasEvent(name) => self.has_event.get(&key(name)).copied().map(f64::from),
+            Input::CpuidMatches(pattern) => self.host.cpu.matches(pattern).map(f64::from),
+            _ => None,
+        }
+    }
+}
+
 impl Source {
     pub(crate) fn new(pmu: &str, target: Target, location: Location) -> Self {
-        Self { pmu: pmu.to_owned(), target, device: None, location }
+        Self { pmu: pmu.to_owned(), target, device: None, location, is_remainder: false }
     }
 
     /// Whether it is an IOMMU.
     pub fn is_iommu(&self) -> bool {
-        pmu_family(&self.pmu) == IOMMU_PMU
+        self.driver().iommu.is_some()
+    }
+
+    /// Whether it is an IOMMU's counter that is kept to one device.
+    pub(crate) fn is_filtered_iommu(&self) -> bool {
+        self.device.is_some() && self.is_iommu()
+    }
+
+    pub(crate) fn driver(&self) -> &'static Driver {
+        Driver::of(&self.pmu)
     }
 }
 
@@ -151,7 +197,7 @@ impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.pmu)?;
         match self.target {
-            Target::Uncore(_) if self.is_iommu() => {}
+            Target::Uncore(_) if self.driver().placement == Placement::PciDevice => {}
             Target::Cpu(cpu) | Target::Uncore(cpu) => write!(f, " on CPU{cpu}")?,
             Target::Task(0) => f.write_str(" on the command")?,
             Target::Task(thread) => write!(f, " on thread {thread}")?,
@@ -163,7 +209,7 @@ impl fmt::Display for Source {
 
 impl Group {
     pub(crate) fn new(source: Source, events: Vec<String>) -> Self {
-        Self { source, events, user_only: false, scaled: false }
+        Self { source, events, user_only: false, scaled: false, search: None }
     }
 }
 
@@ -172,6 +218,17 @@ impl Plan {
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let counting = self.groups.iter().map(|group| &group.source);
         counting.chain(self.gaps.iter().filter_map(|gap| gap.source.as_ref()))
+    }
+
+    /// The same, without the devices that are only named.
+    pub(crate) fn counting_sources(&self) -> impl Iterator<Item = &Source> {
+        let counting = self.groups.iter().filter(|it| !it.events.is_empty()).map(|it| &it.source);
+        counting.chain(self.gaps.iter().filter_map(|gap| gap.source.as_ref()))
+    }
+
+    /// Whether the IOMMUs' busiest devices are searched for.
+    pub(crate) fn follows_devices(&self) -> bool {
+        self.groups.iter().any(|group| group.search.is_some())
     }
 
     /// The devices that are counted apart, in order and each once.

@@ -1,8 +1,9 @@
 //! Scopes: the parts of a host that values are given for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use crate::model::driver::Driver;
 use crate::model::host::{Device, Host, Iommu, PciAddress};
 use crate::model::sample::{Group, Plan, Source, Target};
 use crate::{Error, Result};
@@ -10,6 +11,7 @@ use crate::{Error, Result};
 /// How a host is divided into scopes. Each division also gives `all`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[doc(alias = "AggregationMode")]
 pub enum Division {
     /// By socket.
     #[default]
@@ -24,6 +26,8 @@ pub enum Division {
     EachDevice,
     /// Into these devices, whose sum is then `all`.
     Devices(Vec<PciAddress>),
+    /// By the VM or user-space driver that holds a device, whose name this gives for each.
+    Vms(BTreeMap<PciAddress, String>),
 }
 
 /// A part of a host.
@@ -46,6 +50,10 @@ pub enum Scope {
     Device(PciAddress),
     /// `all`
     All,
+    /// `amd_iommu_5:unattributed`: the traffic of this IOMMU that no listed device accounts for.
+    Unattributed(String),
+    /// The devices of one VM or user-space driver, under its name.
+    Vm(String),
 }
 
 impl fmt::Display for Scope {
@@ -56,7 +64,8 @@ impl fmt::Display for Scope {
             Self::Node(node) => write!(f, "N{node}"),
             Self::UnknownNode => f.write_str("N?"),
             Self::Cpu(cpu) => write!(f, "CPU{cpu}"),
-            Self::Pmu(name) => f.write_str(name),
+            Self::Pmu(name) | Self::Vm(name) => f.write_str(name),
+            Self::Unattributed(iommu) => write!(f, "{iommu}:unattributed"),
             Self::Device(address) => address.fmt(f),
             Self::All => f.write_str("all"),
         }
@@ -84,6 +93,14 @@ impl Scope {
         Vec::from_iter(named.chain(others).filter(|name| *name != own)).join(" ")
     }
 
+    /// Whether it is an IOMMU, or a part of one's traffic.
+    pub(crate) fn is_behind_iommu(&self) -> bool {
+        match self {
+            Self::Pmu(name) => Driver::of(name).iommu.is_some(),
+            _ => matches!(self, Self::Device(_) | Self::Unattributed(_) | Self::Vm(_)),
+        }
+    }
+
     pub(crate) fn is_unknown(&self) -> bool {
         matches!(self, Self::UnknownSocket | Self::UnknownNode)
     }
@@ -100,10 +117,51 @@ impl Division {
         // perf's output names CPUs and instances, and does not say where they are.
         let is_instance = |it: &Group| it.scaled && !matches!(it.source.target, Target::Merged(_));
         match plan.devices() {
+            _ if plan.follows_devices() => Self::EachDevice,
             _ if plan.groups.iter().any(is_instance) => Self::Instance,
             devices if devices.is_empty() || plan.has_only_devices() => Self::widest(plan),
             _ => Self::EachDevice,
         }
+    }
+
+    /// Whether its scopes are parts of an IOMMU's traffic.
+    pub(crate) fn is_by_device(&self) -> bool {
+        self.is_ranked() || matches!(self, Self::Devices(_))
+    }
+
+    /// Whether it divides all of the IOMMUs' traffic, and puts the costliest part first.
+    pub(crate) fn is_ranked(&self) -> bool {
+        matches!(self, Self::EachDevice | Self::Vms(_))
+    }
+
+    pub(crate) fn holder_of(&self, device: PciAddress) -> Option<&String> {
+        if let Self::Vms(holders) = self { holders.get(&device) } else { None }
+    }
+
+    /// By the VMs and user-space drivers that hold devices of `host`.
+    pub(crate) fn vms(host: &Host) -> Result<Self> {
+        let held = || host.devices().filter_map(|(_, it)| Some((it, it.holder.as_ref()?)));
+        let name = |(device, holder): (&Device, &String)| {
+            let is_taken = |guest: &String| {
+                guest == "all"
+                    || held().any(|(it, other)| it.guest == device.guest && other != holder)
+            };
+            (
+                device.address,
+                match &device.guest {
+                    Some(guest) if is_taken(guest) => format!("{guest} ({holder})"),
+                    guest => guest.as_ref().unwrap_or(holder).clone(),
+                },
+            )
+        };
+        let holders: BTreeMap<_, _> = held().map(name).collect();
+        if holders.is_empty() {
+            return Err(Error::new("no VM or user-space driver is known to hold a device")
+                .with_help(
+                    "only root sees another user's VFIO files; --per-device needs no holder",
+                ));
+        }
+        Ok(Self::Vms(holders))
     }
 
     /// Refuses a division that is finer than what the plan counts, or that cuts across it.
@@ -118,8 +176,8 @@ impl Division {
                 Some(device) => refuse(format!("{device} alone"), "--device or --per-device"),
                 None => Ok(()),
             },
-            Self::EachDevice if !divides => refuse("single devices".into(), "--per-device"),
-            Self::EachDevice => Ok(()),
+            _ if self.is_ranked() && (divides || plan.follows_devices()) => Ok(()),
+            _ if self.is_ranked() => refuse("single devices".into(), "--per-device"),
             _ if plan.has_only_devices() => {
                 refuse("whole IOMMUs, only for some devices".into(), "-a and no --device")
             }
@@ -136,6 +194,10 @@ impl Division {
         let merged = matches!(source.target, Target::Merged(_));
         let placed = |place: Option<Scope>, unknown| place.or((!merged).then_some(unknown));
         match (self, source.target, source.device) {
+            _ if source.is_remainder => {
+                self.is_ranked().then(|| Scope::Unattributed(source.pmu.clone()))
+            }
+            (Self::Vms(holders), _, device) => holders.get(&device?).cloned().map(Scope::Vm),
             (Self::EachDevice, _, device) => device.map(Scope::Device),
             (Self::Devices(named), _, device) => {
                 device.filter(|device| named.contains(device)).map(Scope::Device)
@@ -157,6 +219,7 @@ impl Division {
     /// Whether a source is a term of `all`. A device's traffic is in its IOMMU's already.
     pub(crate) fn sums(&self, source: &Source, only_devices: bool) -> bool {
         match (self, source.device) {
+            _ if source.is_remainder => false,
             (Self::Devices(named), Some(device)) => named.contains(&device),
             (Self::Devices(_), None) => !source.is_iommu(),
             (_, Some(_)) => only_devices,
@@ -180,7 +243,9 @@ impl Division {
         }
         let mut scopes = Vec::from_iter(scopes);
         // So that `amd_iommu_10` follows `amd_iommu_9`.
-        scopes.sort_by_key(|scope| if let Scope::Pmu(name) = scope { name.len() } else { 0 });
+        scopes.sort_by_key(|scope| {
+            if let Scope::Pmu(name) | Scope::Unattributed(name) = scope { name.len() } else { 0 }
+        });
         scopes.push(Scope::All);
         scopes
     }

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
-use metrics_dsl::{Catalogue, Input, MetricDef, Zen, nearest};
+use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Zen, nearest};
 
-use crate::model::event::name::{is_iommu_event, key};
+use crate::model::driver::is_iommu_event;
+use crate::model::event::name::key;
 use crate::model::host::CpuModel;
 use crate::model::sample::{Header, Plan};
 use crate::{Error, Result};
@@ -77,16 +78,18 @@ impl Selection {
 
     /// Puts in what `header` knows of the host, so that branches not taken there count nothing.
     pub fn specialise(&mut self, header: &Header) {
-        let known = |input: &Input| match input {
-            // perf has its literals as events, too.
-            Input::Literal(name) | Input::Event(name) => header.literals.get(&**name).copied(),
-            Input::HasEvent(name) => header.has_event.get(&key(name)).map(|has| f64::from(*has)),
-            _ => None,
-        };
+        let known = |input: &Input| header.constant(input);
         for metric in &mut self.metrics {
             metric.formula = metric.formula.specialise(known);
             metric.threshold = metric.threshold.as_ref().map(|test| test.specialise(known));
         }
+    }
+
+    /// What the metrics and their thresholds read.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Input> {
+        let formulas =
+            self.metrics.iter().flat_map(|it| [&it.formula].into_iter().chain(&it.threshold));
+        formulas.flat_map(Formula::inputs)
     }
 
     pub(crate) fn is_cost(&self, event: &str) -> bool {

@@ -101,7 +101,7 @@ fn devices_are_known_by_their_interfaces_disks_and_holders() {
             "0000:23:00.0 vfio-pci held by qemu[42]"
         ]
     );
-    assert_eq!(host.settings["iommu_mode"], "translated (lazy)");
+    assert_eq!(host.settings["iommu_mode"], "translated (VFIO), translated (lazy)");
     for (names, expected) in
         [("eth0,bond0,21:00.0", "0000:21:00.0"), ("/dev/nvme0n1,nvme0n1p1,dm-0", "0000:22:00.0")]
     {

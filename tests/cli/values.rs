@@ -121,10 +121,11 @@ fn an_iommu_of_unknown_socket_takes_the_values_from_every_named_one() {
 }
 
 #[test]
-fn rates_are_over_the_mean_enabled_time() {
+fn a_rate_is_the_sum_of_the_instances_own_rates() {
     let readings =
-        [json!([SECOND / 4, SECOND / 4, 300, 0]), json!([SECOND * 3 / 4, SECOND * 3 / 4, 200, 0])];
-    assert_eq!(dte(two_iommus([Some(0); 2]).sample(readings), "").value("all", LOOKUPS), 1000.0);
+        [json!([SECOND / 4, SECOND / 4, 300, 0]), json!([SECOND / 2, SECOND / 2, 200, 0])];
+    let lookups = dte(two_iommus([Some(0); 2]).sample(readings), "").value("all", LOOKUPS);
+    test_support::assert_near(lookups, 1200.0 + 400.0, 1e-9);
 }
 
 #[test]

@@ -1,22 +1,19 @@
 //! `-M`: metrics that are counted over each run, and shown beside it.
 
 use std::borrow::Cow;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use metric_eval::count::{Request, Session, Subject};
 use metric_eval::evaluate::{Division, Evaluator, Row, Scope};
 use metric_eval::host::{Host, Sysfs};
-use metric_eval::live::{self, Live};
+use metric_eval::live::{self, Live, Scheduler};
 use metric_eval::output::{Marks, Notes, plan_notes};
 use metric_eval::sample::Target;
 use metric_eval::select::Selection;
 use metric_eval::text::Significant;
 use metric_eval::{Result, cli};
-use metrics_dsl::{Catalogue, MetricDef};
+use metrics_dsl::{Definitions, MetricDef};
 use serde::Serialize;
-
-/// How often to look whether the counters need to be read before the end.
-const LOOK_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -39,7 +36,7 @@ pub struct Options {
 pub struct Meter {
     sysfs: Sysfs,
     host: Host,
-    catalogue: Cow<'static, Catalogue>,
+    catalogue: Cow<'static, Definitions>,
     selection: Selection,
     subject: Subject,
 }
@@ -73,17 +70,10 @@ impl Meter {
     pub fn open(&self) -> Result<Measurement> {
         let mut request = Request::default();
         request.subject = self.subject.clone();
-        Ok(Measurement {
-            session: Session::open(
-                &self.sysfs,
-                &self.host,
-                &self.catalogue,
-                &self.selection,
-                request,
-            )?,
-            evaluator: Evaluator::new(&self.selection, &self.host, Division::Socket),
-            next_look: Instant::now(),
-        })
+        let session =
+            Session::open(&self.sysfs, &self.host, &self.catalogue, &self.selection, request)?;
+        let evaluator = Evaluator::new(&self.selection, &self.host, Division::Socket);
+        Ok(Measurement { scheduler: Scheduler::new(session), evaluator })
     }
 
     /// Whose activity the metrics are of.
@@ -113,33 +103,23 @@ impl Extent {
 
 /// The counters of one run.
 pub struct Measurement {
-    session: Session,
+    scheduler: Scheduler,
     evaluator: Evaluator,
-    next_look: Instant,
 }
 
 impl Measurement {
     pub fn start(&mut self) {
-        self.next_look = self.session.start() + LOOK_PERIOD;
+        self.scheduler.start();
     }
 
     /// Does what the counters need now, and tells when they next need something.
     pub fn tend(&mut self) -> Result<Instant> {
-        let now = Instant::now();
-        if self.session.next_turn().is_some_and(|turn| turn <= now) {
-            self.session.take_turn();
-        }
-        if self.next_look <= now {
-            self.next_look = now + LOOK_PERIOD;
-            if !self.session.is_undisturbed() {
-                self.evaluator.add(self.session.sample()?);
-            }
-        }
-        Ok(self.session.next_turn().map_or(self.next_look, |turn| turn.min(self.next_look)))
+        self.scheduler.advance()?.into_iter().for_each(|sample| self.evaluator.add(sample));
+        Ok(self.scheduler.next_due())
     }
 
     pub fn finish(mut self) -> Result<Metrics> {
-        self.evaluator.add(self.session.finish()?);
+        self.evaluator.add(self.scheduler.finish()?);
         let (rows, mut notes) = (self.evaluator.rows(), Notes::default());
         notes.see(&rows);
         notes

@@ -7,7 +7,7 @@ use metrics_dsl::MetricDef;
 use super::run::Run;
 use super::work::Scaling;
 use crate::analyze::evaluate::Rows;
-use crate::model::event::name::is_iommu_event;
+use crate::model::driver::is_iommu_event;
 use crate::model::scope::Scope;
 
 /// The count of each recorded event in each scope.

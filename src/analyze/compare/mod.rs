@@ -16,7 +16,7 @@ pub use run::Run;
 pub use work::WorkRates;
 
 use crate::analyze::survey::add_new;
-use crate::model::event::name::is_iommu_event;
+use crate::model::driver::is_iommu_event;
 use crate::model::scope::Scope;
 use crate::model::select::Selection;
 use crate::{Error, Result};

@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use metrics_dsl::Missing;
 
 use super::ledger::{Account, Ledger};
-use crate::model::event::name::is_iommu_event;
 use crate::model::host::Host;
 use crate::model::sample::{Source, Target};
 use crate::model::scope::{Division, Scope};
@@ -32,19 +31,17 @@ impl Sum {
     }
 }
 
-/// One scope's rows: for each metric that has one, the terms of each of its events.
+/// What one scope sums.
 #[derive(Debug)]
 pub(super) struct ScopeLayout {
     pub scope: Scope,
-    pub rows: Vec<(usize, Vec<Terms>)>,
+    /// For each formula of the ledger, the terms of each of its events.
+    pub terms: Vec<Vec<Terms>>,
+    /// For each formula, whether it belongs in this scope at all.
+    pub applies: Vec<bool>,
 }
 
-pub(super) fn lay_out(
-    ledger: &Ledger,
-    events: &[Vec<String>],
-    division: &Division,
-    host: &Host,
-) -> Vec<ScopeLayout> {
+pub(super) fn lay_out(ledger: &Ledger, division: &Division, host: &Host) -> Vec<ScopeLayout> {
     let scopes = division.scopes(host, ledger.sources.iter());
     let numbers: HashMap<&Scope, usize> = scopes.iter().zip(0..).collect();
     let mut iommus = ledger.sources.iter().filter(|source| source.is_iommu());
@@ -57,34 +54,35 @@ pub(super) fn lay_out(
         })
         .collect();
 
-    let mut rows: Vec<Vec<_>> = scopes.iter().map(|_| Vec::new()).collect();
+    let blank = |scope: &Scope| ScopeLayout {
+        scope: scope.clone(),
+        terms: Vec::new(),
+        applies: Vec::new(),
+    };
+    let mut layouts: Vec<_> = scopes.iter().map(blank).collect();
     let by_location = matches!(division, Division::Socket | Division::Node);
-    for (metric, (accounts, events)) in ledger.accounts.iter().zip(events).enumerate() {
+    for accounts in &ledger.accounts {
         let placed = || accounts.iter().flat_map(|a| a.tallies.keys()).map(|s| &places[*s]);
         // What counts a task, or was merged by perf, belongs to no one socket or node.
         let only_all = by_location && placed().any(|place| place.in_all && place.scope.is_none())
             || by_location
                 && places.iter().all(|place| place.scope.is_none())
                 && !places.is_empty();
-        let mut terms: Vec<_> = (accounts.iter().zip(events))
-            .map(|(account, event)| spread(account, event, &places, &scopes).into_iter())
-            .collect();
-        for (scope, rows) in scopes.iter().zip(&mut rows) {
+        let mut terms: Vec<_> =
+            accounts.iter().map(|account| spread(account, &places, &scopes).into_iter()).collect();
+        for layout in &mut layouts {
             let terms: Vec<Terms> = terms.iter_mut().filter_map(Iterator::next).collect();
             let has_terms = terms.iter().any(Result::is_ok);
-            let shown = match scope {
+            layout.applies.push(match &layout.scope {
                 Scope::All => true,
                 _ if only_all => false,
-                _ if scope.is_unknown() || *division == Division::Instance => has_terms,
+                scope if scope.is_unknown() || *division == Division::Instance => has_terms,
                 _ => true,
-            };
-            if shown {
-                rows.push((metric, terms));
-            }
+            });
+            layout.terms.push(terms);
         }
     }
-    let layouts = scopes.into_iter().zip(rows).map(|(scope, rows)| ScopeLayout { scope, rows });
-    layouts.filter(|layout| !layout.rows.is_empty()).collect()
+    layouts
 }
 
 /// Where a source's counts go.
@@ -95,7 +93,7 @@ struct Place<'a> {
 }
 
 /// The terms of one event in each scope.
-fn spread(account: &Account, event: &str, places: &[Place<'_>], scopes: &[Scope]) -> Vec<Terms> {
+fn spread(account: &Account, places: &[Place<'_>], scopes: &[Scope]) -> Vec<Terms> {
     let mut terms = vec![Vec::new(); scopes.len()];
     let all = scopes.len() - 1;
     for (source, tally) in &account.tallies {
@@ -105,19 +103,15 @@ fn spread(account: &Account, event: &str, places: &[Place<'_>], scopes: &[Scope]
         }
     }
     let unplaced = scopes.iter().zip(&terms).any(|(s, terms)| s.is_unknown() && !terms.is_empty());
-    let decide = |(scope, terms): (&Scope, Vec<_>)| {
-        let of_an_iommu = match scope {
-            Scope::Pmu(name) => name.starts_with(crate::model::host::IOMMU_PMU),
-            _ => matches!(scope, Scope::Device(_)),
-        };
-        match (scope, account.nowhere) {
-            _ if of_an_iommu && !is_iommu_event(event) => Err(Missing::NoPmu),
-            (_, Some(reason)) => Err(reason),
-            // What has no known place may be here, so this sum may lack a part.
-            (Scope::Socket(_) | Scope::Node(_), _) if unplaced => Err(Missing::UnknownLocation),
-            _ if terms.is_empty() => Err(Missing::NoPmu),
-            _ => Ok(Sum::of(&terms)),
+    let decide = |(scope, terms): (&Scope, Vec<_>)| match (scope, account.nowhere) {
+        _ if terms.is_empty() && scope.is_behind_iommu() && account.role.is_none() => {
+            Err(Missing::NoPmu)
         }
+        (_, Some(reason)) => Err(reason),
+        // What has no known place may be here, so this sum may lack a part.
+        (Scope::Socket(_) | Scope::Node(_), _) if unplaced => Err(Missing::UnknownLocation),
+        _ if terms.is_empty() => Err(Missing::NoPmu),
+        _ => Ok(Sum::of(&terms)),
     };
     scopes.iter().zip(terms).map(decide).collect()
 }

@@ -1,13 +1,16 @@
 //! Decides which reading each metric takes on each source, and keeps the tallies.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::discriminant;
 use std::sync::Arc;
 
 use metrics_dsl::Missing;
 
-use super::tally::{Kind, Tally};
-use crate::model::event::name::{key, names_instance, pmu_family};
+use super::attribution::{Books, Split};
+use super::tally::{ReadFormat, Tally, Total};
+use crate::model::driver::{Role, names_instance, pmu_family, role};
+use crate::model::event::name::key;
+use crate::model::host::PciAddress;
 use crate::model::sample::{Plan, Sample, Source};
 
 /// A group of the plan, and a place among its events.
@@ -15,16 +18,16 @@ type Slot = (usize, usize);
 
 /// Where one event can be read on one source.
 #[derive(Clone, Debug)]
-enum Supply {
+enum Availability {
     Slots(Vec<Slot>),
-    None(Missing),
+    Missing(Missing),
 }
 
 /// What one metric reads on one source.
 #[derive(Debug, Default)]
-struct Feed {
+struct MetricReader {
     /// For each of the metric's events that the source has: its tally, and where to read it.
-    inputs: Vec<(usize, Supply)>,
+    inputs: Vec<(usize, Availability)>,
     /// The groups that hold all of these, so that a ratio comes from one time slice.
     whole_groups: Vec<usize>,
 }
@@ -33,6 +36,8 @@ struct Feed {
 #[derive(Debug)]
 pub(super) struct Account {
     key: String,
+    /// `None` unless it is an IOMMU's event.
+    pub role: Option<Role>,
     /// The tally of each source that has counted it.
     pub tallies: BTreeMap<usize, usize>,
     /// Why it is counted nowhere, if that is so.
@@ -42,14 +47,19 @@ pub(super) struct Account {
 /// The tallies of all metrics, kept across changes of plan.
 #[derive(Debug, Default)]
 pub(super) struct Ledger {
-    /// For each metric, an account for each of its events.
+    /// For each formula, an account for each of its events.
     pub accounts: Vec<Vec<Account>>,
     pub sources: Vec<Source>,
     pub tallies: Vec<Tally>,
+    /// For each tally, its total as of the last [`close`](Self::close).
+    pub totals: Vec<Result<Total, Missing>>,
+    /// Where devices are set against their IOMMUs: those that have a total even if never counted.
+    attributes: Option<Vec<(String, PciAddress)>>,
+    splits: Vec<Split>,
     source_numbers: HashMap<Source, usize>,
     plan: Option<Arc<Plan>>,
-    kinds: Vec<Kind>,
-    feeds: Vec<Feed>,
+    formats: Vec<ReadFormat>,
+    readers: Vec<MetricReader>,
     /// Whether some tallies belong to an earlier plan only.
     outdated: bool,
     /// Whether the tallies hold a sample.
@@ -57,10 +67,16 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub fn new<'e>(metrics: impl Iterator<Item = Vec<&'e str>>) -> Self {
-        let account = |event| Account { key: key(event), tallies: BTreeMap::new(), nowhere: None };
-        let accounts = metrics.map(|events| events.into_iter().map(account).collect()).collect();
-        Self { accounts, ..Self::default() }
+    /// A ledger for formulas with these events.
+    pub fn new(formulas: &[Vec<String>], attributes: Option<Vec<(String, PciAddress)>>) -> Self {
+        let account = |event: &String| Account {
+            key: key(event),
+            role: role(event),
+            tallies: BTreeMap::new(),
+            nowhere: None,
+        };
+        let accounts = formulas.iter().map(|events| events.iter().map(account).collect()).collect();
+        Self { accounts, attributes, ..Self::default() }
     }
 
     /// Adds a sample, and tells whether its plan is a new one.
@@ -75,32 +91,44 @@ impl Ledger {
         self.in_use = true;
         let wall_ns = sample.end_ns.saturating_sub(sample.start_ns);
         let reading = |group: usize| sample.readings.get(group).and_then(Option::as_ref);
-        let kinds = &self.kinds;
-        let coverage = |group: usize| kinds[group].coverage(reading(group)).unwrap_or(0.0);
+        let formats = &self.formats;
+        let coverage = |group: usize| formats[group].coverage(reading(group)).unwrap_or(0.0);
         // The first among equals, as perf has it.
         let better = |a: usize, b: usize| coverage(b).total_cmp(&coverage(a));
-        for feed in &self.feeds {
-            let whole = feed.whole_groups.iter().copied().min_by(|a, b| better(*a, *b));
-            let choose = |supply: &Supply| match supply {
-                Supply::None(reason) => Err(*reason),
-                Supply::Slots(slots) => {
+        for reader in &self.readers {
+            let whole = reader.whole_groups.iter().copied().min_by(|a, b| better(*a, *b));
+            let choose = |availability: &Availability| match availability {
+                Availability::Missing(reason) => Err(*reason),
+                Availability::Slots(slots) => {
                     let allowed = slots.iter().filter(|slot| whole.is_none_or(|g| g == slot.0));
                     allowed.min_by(|a, b| better(a.0, b.0)).copied().ok_or(Missing::NotRecorded)
                 }
             };
             // Else a total would take a ratio's inputs from different intervals.
-            let mut chosen = feed.inputs.iter().filter_map(|(_, supply)| choose(supply).ok());
-            let spoilt = chosen.any(|(group, slot)| kinds[group].is_invalid(reading(group), slot));
-            for (tally, supply) in &feed.inputs {
+            let mut chosen =
+                reader.inputs.iter().filter_map(|(_, availability)| choose(availability).ok());
+            let spoilt =
+                chosen.any(|(group, slot)| formats[group].is_invalid(reading(group), slot));
+            for (tally, availability) in &reader.inputs {
                 let tally = &mut self.tallies[*tally];
-                match choose(supply) {
+                match choose(availability) {
                     Err(reason) => tally.miss(reason, None, wall_ns),
                     Ok(_) if spoilt => tally.miss(Missing::Invalid, None, wall_ns),
-                    Ok((group, slot)) => tally.add(kinds[group], reading(group), slot, wall_ns),
+                    Ok((group, slot)) => tally.add(formats[group], reading(group), slot, wall_ns),
                 }
             }
         }
         new_plan
+    }
+
+    /// Works out the totals of the samples so far, which cover `wall_ns`.
+    pub fn close(&mut self, wall_ns: u64) {
+        self.totals.resize(self.tallies.len(), Err(Missing::NeverScheduled));
+        for (source, tally) in self.accounts.iter().flatten().flat_map(|account| &account.tallies) {
+            self.totals[*tally] = self.tallies[*tally].total(self.sources[*source].target, wall_ns);
+        }
+        let mut books = Books { tallies: &self.tallies, totals: &mut self.totals };
+        self.splits.iter().for_each(|split| split.attribute(&self.accounts, &mut books));
     }
 
     /// Empties the tallies, and forgets the sources that are no longer in the plan.
@@ -115,79 +143,129 @@ impl Ledger {
     fn forget_sources(&mut self) {
         let mut accounts = std::mem::take(&mut self.accounts);
         accounts.iter_mut().flatten().for_each(|account| account.tallies.clear());
-        *self = Self { accounts, ..Self::default() };
+        *self = Self { accounts, attributes: self.attributes.take(), ..Self::default() };
     }
 
     fn follow(&mut self, plan: &Arc<Plan>) {
         self.outdated = !self.tallies.is_empty();
         self.plan = Some(plan.clone());
-        self.kinds = plan.groups.iter().map(Kind::of).collect();
-        let supplies = self.supplies(plan);
+        self.formats = plan.groups.iter().map(ReadFormat::of).collect();
+        let availabilities = self.availabilities(plan);
         let nowhere = plan.gaps.iter().filter(|gap| gap.source.is_none());
         let nowhere: HashMap<_, _> = nowhere.map(|g| (key(&g.event), g.refusal.missing)).collect();
 
-        self.feeds.clear();
+        self.readers.clear();
         for accounts in &mut self.accounts {
-            let mut feeds: BTreeMap<usize, Feed> = BTreeMap::new();
+            let mut readers: BTreeMap<usize, MetricReader> = BTreeMap::new();
             for account in accounts {
-                for (source, supply) in supplies.get(&account.key).into_iter().flatten() {
+                for (source, availability) in availabilities.get(&account.key).into_iter().flatten()
+                {
                     let tally = *account.tallies.entry(*source).or_insert_with(|| {
                         self.tallies.push(Tally::default());
                         self.tallies.len() - 1
                     });
-                    feeds.entry(*source).or_default().inputs.push((tally, supply.clone()));
+                    readers.entry(*source).or_default().inputs.push((tally, availability.clone()));
                 }
                 let reason = nowhere.get(&account.key).copied().unwrap_or(Missing::NotRecorded);
                 account.nowhere = account.tallies.is_empty().then_some(reason);
             }
-            for mut feed in feeds.into_values() {
-                let groups = feed.inputs.iter().map(|(_, supply)| match supply {
-                    Supply::Slots(slots) => slots.iter().map(|slot| slot.0).collect(),
-                    Supply::None(_) => BTreeSet::new(),
+            for mut reader in readers.into_values() {
+                let groups = reader.inputs.iter().map(|(_, availability)| match availability {
+                    Availability::Slots(slots) => slots.iter().map(|slot| slot.0).collect(),
+                    Availability::Missing(_) => BTreeSet::new(),
                 });
-                feed.whole_groups = groups.reduce(|a, b| &a & &b).into_iter().flatten().collect();
-                self.feeds.push(feed);
+                reader.whole_groups = groups.reduce(|a, b| &a & &b).into_iter().flatten().collect();
+                self.readers.push(reader);
             }
+        }
+        self.split_iommus(plan);
+    }
+
+    /// Gives each IOMMU whose traffic is divided a source for its remainder, and gives that and
+    /// the devices that are not counted a tally of each event.
+    fn split_iommus(&mut self, plan: &Plan) {
+        let Some(uncounted) = self.attributes.clone() else { return };
+        let searched = plan.groups.iter().filter(|group| group.search.is_some());
+        let mut divided: HashSet<String> = searched.map(|group| group.source.pmu.clone()).collect();
+        let filtered = self.sources.iter().filter(|source| source.is_filtered_iommu());
+        divided.extend(filtered.map(|source| source.pmu.clone()));
+        let is_whole =
+            |it: &Source| it.device.is_none() && !it.is_remainder && divided.contains(&it.pmu);
+        let wholes: Vec<_> =
+            (0..self.sources.len()).filter(|it| is_whole(&self.sources[*it])).collect();
+
+        self.splits.clear();
+        for whole in wholes {
+            let source = self.sources[whole].clone();
+            for (_, device) in uncounted.iter().filter(|(iommu, _)| *iommu == source.pmu) {
+                self.number(&Source { device: Some(*device), ..source.clone() });
+            }
+            let is_device = |it: &Source| it.device.is_some() && it.pmu == source.pmu;
+            let devices: Vec<_> =
+                (0..self.sources.len()).filter(|it| is_device(&self.sources[*it])).collect();
+            let unattributed = self.number(&Source { is_remainder: true, ..source });
+            for account in
+                self.accounts.iter_mut().flatten().filter(|it| it.tallies.contains_key(&whole))
+            {
+                for source in devices.iter().chain([&unattributed]) {
+                    account.tallies.entry(*source).or_insert_with(|| {
+                        self.tallies.push(Tally::default());
+                        self.tallies.len() - 1
+                    });
+                }
+            }
+            self.splits.push(Split { whole, unattributed, devices });
         }
     }
 
     /// For each event that a metric reads, what each source has of it.
-    fn supplies(&mut self, plan: &Plan) -> HashMap<String, BTreeMap<usize, Supply>> {
+    fn availabilities(&mut self, plan: &Plan) -> HashMap<String, BTreeMap<usize, Availability>> {
         let wanted = self.accounts.iter().flatten();
-        let mut supplies: HashMap<_, BTreeMap<usize, Supply>> =
+        let mut availabilities: HashMap<_, BTreeMap<usize, Availability>> =
             wanted.map(|account| (account.key.clone(), BTreeMap::new())).collect();
         for (number, group) in plan.groups.iter().enumerate() {
             let source = self.number(&group.source);
             for (slot, event) in group.events.iter().enumerate() {
-                let Some(by_source) = supplies.get_mut(&key(event)) else { continue };
-                let supply = by_source.entry(source).or_insert(Supply::Slots(Vec::new()));
-                if let Supply::Slots(slots) = supply {
+                let Some(by_source) = availabilities.get_mut(&key(event)) else { continue };
+                let availability =
+                    by_source.entry(source).or_insert(Availability::Slots(Vec::new()));
+                if let Availability::Slots(slots) = availability {
                     slots.push((number, slot));
                 }
             }
         }
         for gap in &plan.gaps {
             if let (Some(source), Some(by_source)) =
-                (&gap.source, supplies.get_mut(&key(&gap.event)))
+                (&gap.source, availabilities.get_mut(&key(&gap.event)))
             {
-                by_source.entry(self.number(source)).or_insert(Supply::None(gap.refusal.missing));
+                by_source
+                    .entry(self.number(source))
+                    .or_insert(Availability::Missing(gap.refusal.missing));
             }
         }
 
         // A sum must not go without an instance that says nothing of an event that its peers count.
-        let present: BTreeSet<usize> = plan.sources().map(|source| self.number(source)).collect();
+        let present: BTreeSet<usize> =
+            plan.counting_sources().map(|source| self.number(source)).collect();
         let peer_group = |source: usize| {
             let source = &self.sources[source];
             (pmu_family(&source.pmu), discriminant(&source.target))
         };
-        for (_, by_source) in supplies.iter_mut().filter(|(event, _)| !names_instance(event)) {
-            let counting: std::collections::HashSet<_> =
-                by_source.keys().copied().map(peer_group).collect();
+        for (_, by_source) in availabilities.iter_mut().filter(|(event, _)| !names_instance(event))
+        {
+            let counting: HashSet<_> = by_source.keys().copied().map(peer_group).collect();
             for source in present.iter().filter(|source| counting.contains(&peer_group(**source))) {
-                by_source.entry(*source).or_insert(Supply::None(Missing::NotRecorded));
+                by_source.entry(*source).or_insert(Availability::Missing(Missing::NotRecorded));
             }
         }
-        supplies
+        // Older recordings hold the 0 that such an event counts behind a device filter.
+        for (event, by_source) in &mut availabilities {
+            if role(event) == Some(Role::Unattributable) {
+                let devices = present.iter().filter(|it| self.sources[**it].is_filtered_iommu());
+                by_source.extend(devices.map(|it| (*it, Availability::Missing(Missing::NoPmu))));
+            }
+        }
+        availabilities
     }
 
     fn number(&mut self, source: &Source) -> usize {

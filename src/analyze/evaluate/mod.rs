@@ -2,20 +2,25 @@
 //!
 //! Nothing here touches the OS.
 
-use metrics_dsl::{Formula, Input, MetricDef, Missing, Number, Scratch};
+use metrics_dsl::MetricDef;
 
+mod attribution;
+mod formulas;
 mod layout;
 mod ledger;
 mod rows;
+mod sums;
 mod tally;
 
 pub use rows::{Count, Row, Rows, ScopeRows};
 
+use crate::model::driver::is_iommu_event;
 use crate::model::host::Host;
-use crate::model::sample::{Sample, Target};
-use crate::model::scope::Division;
+use crate::model::sample::Sample;
+use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
-use layout::{ScopeLayout, Sum, Terms};
+use formulas::Formulas;
+use layout::ScopeLayout;
 use ledger::Ledger;
 
 /// Evaluates metrics over the samples that it has been given since it was last cleared.
@@ -38,19 +43,33 @@ use ledger::Ledger;
 /// ```
 #[derive(Debug)]
 pub struct Evaluator {
-    metrics: Vec<MetricDef>,
-    /// For each metric, its events.
-    events: Vec<Vec<String>>,
+    formulas: Formulas,
     /// The metric and place of each distinct event, and whether it is a cost.
     distinct: Vec<(usize, usize, bool)>,
     host: Host,
-    division: Division,
     ledger: Ledger,
-    /// `None` when the plan has changed since the rows were laid out.
-    layouts: Option<Vec<ScopeLayout>>,
-    scopes: Vec<ScopeRows>,
+    /// Whether the plan has changed since the rows were laid out.
+    is_outdated: bool,
+    shown: Breakdown,
+    /// Where the shown scopes hold several IOMMUs, each of those. See [`Rows::finer`].
+    finer: Option<Breakdown>,
     span: Option<Span>,
-    scratch: Scratch,
+}
+
+/// The rows of one division.
+#[derive(Debug)]
+struct Breakdown {
+    division: Division,
+    /// Which metrics get rows.
+    wanted: fn(&MetricDef) -> bool,
+    layouts: Vec<ScopeLayout>,
+    scopes: Vec<ScopeRows>,
+}
+
+impl Breakdown {
+    fn new(division: Division, wanted: fn(&MetricDef) -> bool) -> Self {
+        Self { division, wanted, layouts: Vec::new(), scopes: Vec::new() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,33 +82,38 @@ struct Span {
 impl Evaluator {
     /// An evaluator for the samples of one host.
     pub fn new(selection: &Selection, host: &Host, division: Division) -> Self {
-        let metrics = selection.metrics().to_vec();
-        let events: Vec<Vec<String>> =
-            metrics.iter().map(|m| m.formula.events().map(str::to_owned).collect()).collect();
+        let mut formulas = Formulas::new(selection.metrics());
         let (mut distinct, mut seen) = (Vec::new(), std::collections::HashSet::new());
-        for (metric, events) in events.iter().enumerate() {
+        for (metric, events) in formulas.events[..formulas.metrics.len()].iter().enumerate() {
             let unseen = events.iter().enumerate().filter(|(_, event)| seen.insert(*event));
             distinct.extend(unseen.map(|(at, event)| (metric, at, selection.is_cost(event))));
         }
+        let attributes = division.is_by_device().then(|| {
+            formulas.add_totals();
+            let held =
+                host.devices().filter(|(_, device)| division.holder_of(device.address).is_some());
+            held.map(|(iommu, device)| (iommu.name.clone(), device.address)).collect()
+        });
+        let pools_iommus =
+            matches!(division, Division::Socket | Division::Node) || division.is_ranked();
+        let has_threshold = |metric: &MetricDef| {
+            metric.threshold.is_some() && metric.formula.events().any(is_iommu_event)
+        };
         Self {
-            ledger: Ledger::new(metrics.iter().map(|metric| metric.formula.events().collect())),
-            metrics,
-            events,
+            ledger: Ledger::new(&formulas.events, attributes),
+            formulas,
             distinct,
             host: host.clone(),
-            division,
-            layouts: None,
-            scopes: Vec::new(),
+            is_outdated: true,
+            shown: Breakdown::new(division, |_| true),
+            finer: pools_iommus.then(|| Breakdown::new(Division::Iommu, has_threshold)),
             span: None,
-            scratch: Scratch::default(),
         }
     }
 
     /// Takes a sample into the span.
     pub fn add(&mut self, sample: &Sample) {
-        if self.ledger.add(sample) {
-            self.layouts = None;
-        }
+        self.is_outdated |= self.ledger.add(sample);
         let span = self.span.get_or_insert(Span { start_ns: sample.start_ns, ..Span::default() });
         span.end_ns = sample.end_ns;
         span.wall_ns = span.wall_ns.saturating_add(sample.end_ns.saturating_sub(sample.start_ns));
@@ -108,28 +132,37 @@ impl Evaluator {
 
     /// The values over the span. An empty span has no scopes.
     pub fn rows(&mut self) -> Rows<'_> {
-        let Some(span) = self.span else {
-            return Rows { start_ns: 0, end_ns: 0, metrics: &self.metrics, scopes: &[] };
+        let Some(Span { start_ns, end_ns, wall_ns }) = self.span else {
+            let metrics = &self.formulas.metrics;
+            return Rows { start_ns: 0, end_ns: 0, metrics, scopes: &[], finer: &[] };
         };
-        let layouts = self.layouts.get_or_insert_with(|| {
-            let layouts = layout::lay_out(&self.ledger, &self.events, &self.division, &self.host);
-            self.scopes = layouts.iter().enumerate().map(blank_rows).collect();
-            layouts
-        });
-        for scope in &mut self.scopes {
-            for (row, (metric, terms)) in scope.rows.iter_mut().zip(&layouts[scope.layout].rows) {
-                sum_counts(row, terms, &self.ledger, span.wall_ns);
-                run_formula(row, &self.metrics[*metric], &self.events[*metric], &mut self.scratch);
+        if std::mem::take(&mut self.is_outdated) {
+            for part in [&mut self.shown].into_iter().chain(&mut self.finer) {
+                part.layouts = layout::lay_out(&self.ledger, &part.division, &self.host);
+                part.scopes = self.formulas.blank_scopes(&part.layouts, part.wanted);
+            }
+            self.finer.iter_mut().for_each(|it| it.scopes.retain(|it| it.scope != Scope::All));
+        }
+        self.ledger.close(wall_ns);
+        for Breakdown { layouts, scopes, .. } in
+            [&mut self.shown].into_iter().chain(&mut self.finer)
+        {
+            for scope in scopes {
+                for row in &mut scope.rows {
+                    self.formulas.fill(row, &layouts[scope.layout], &self.ledger, wall_ns);
+                }
             }
         }
-        if self.division == Division::EachDevice {
+        if self.shown.division.is_ranked() {
             self.rank();
         }
+        let finer = self.finer.as_ref().map_or(&[][..], |finer| &finer.scopes);
         Rows {
-            start_ns: span.start_ns,
-            end_ns: span.end_ns,
-            metrics: &self.metrics,
-            scopes: &self.scopes,
+            start_ns,
+            end_ns,
+            metrics: &self.formulas.metrics,
+            scopes: &self.shown.scopes,
+            finer,
         }
     }
 
@@ -139,8 +172,8 @@ impl Evaluator {
             let events = self.distinct.iter().filter(|(.., cost)| *cost || !costs_only);
             events.filter_map(|(metric, at, _)| scope.row(*metric)?.counts[*at].value.ok()).sum()
         };
-        let devices = self.scopes.len().saturating_sub(1);
-        self.scopes[..devices].sort_unstable_by(|a, b| {
+        let devices = self.shown.scopes.len().saturating_sub(1);
+        self.shown.scopes[..devices].sort_unstable_by(|a, b| {
             // Adding 0 makes the sum of nothing, which is -0, equal to a counted 0.
             let by = |costs_only| {
                 (weight(b, costs_only) + 0.0).total_cmp(&(weight(a, costs_only) + 0.0))
@@ -148,96 +181,4 @@ impl Evaluator {
             by(true).then_with(|| by(false)).then(a.layout.cmp(&b.layout))
         });
     }
-}
-
-fn blank_rows((number, layout): (usize, &ScopeLayout)) -> ScopeRows {
-    let row = |(metric, _): &(usize, Vec<Terms>)| Row {
-        metric: *metric,
-        value: Err(Missing::NeverScheduled),
-        coverage: 0.0,
-        idle: false,
-        high: None,
-        user_only: false,
-        seconds: Err(Missing::NeverScheduled),
-        counts: Vec::new(),
-    };
-    ScopeRows {
-        scope: layout.scope.clone(),
-        name: layout.scope.to_string(),
-        rows: layout.rows.iter().map(row).collect(),
-        layout: number,
-    }
-}
-
-/// Sums each event over the scope. A sum with a missing part is missing.
-fn sum_counts(row: &mut Row, terms: &[Terms], ledger: &Ledger, wall_ns: u64) {
-    let (mut enabled_ns, mut counters) = (0.0, 0.0);
-    row.user_only = false;
-    row.counts.clear();
-    for terms in terms {
-        let mut sum = |Sum { tallies, instances }: &Sum| {
-            let (mut value, mut running_ns, mut coverage) = (0.0, 0.0, 1f64);
-            for &(tally, target) in tallies {
-                let tally = &ledger.tallies[tally];
-                let total = tally.total(target, wall_ns)?;
-                value += total.count;
-                running_ns += total.running_ns;
-                coverage = coverage.min(total.coverage);
-                row.user_only |= tally.user_only;
-                if !matches!(target, Target::Task(_)) {
-                    enabled_ns += total.enabled_ns;
-                    counters += 1.0;
-                }
-            }
-            let (sources, instances) = (tallies.len(), *instances);
-            Ok(Count { value: Ok(value), sources, instances, running_ns, coverage })
-        };
-        let count = match terms {
-            Ok(terms) => {
-                sum(terms).unwrap_or_else(|reason| Count::missing(reason, terms.tallies.len()))
-            }
-            Err(reason) => Count::missing(*reason, 0),
-        };
-        row.counts.push(count);
-    }
-    row.seconds = match wall_ns {
-        0 => Err(Missing::NotRecorded),
-        _ if counters > 0.0 => Ok(enabled_ns / counters / 1e9),
-        // A task's counters are enabled only while it runs.
-        _ => Ok(wall_ns as f64 / 1e9),
-    };
-}
-
-fn run_formula(row: &mut Row, metric: &MetricDef, events: &[String], scratch: &mut Scratch) {
-    let count = |name: &str| {
-        let at = events.iter().position(|event| event == name).ok_or(Missing::NotRecorded)?;
-        Ok(row.counts[at])
-    };
-    let mut run = |formula: &Formula| {
-        formula.evaluate(scratch, |input| {
-            Number::new(match &formula.inputs()[input] {
-                Input::Event(name) => count(name)?.value?,
-                Input::IntervalSec => row.seconds?,
-                input @ (Input::SourceCount(name) | Input::AggrNr(name)) => {
-                    let count = count(name)?;
-                    let instances = count.value.and(count.instances.ok_or(Missing::NotRecorded))?;
-                    (if let Input::AggrNr(_) = input { count.sources } else { instances }) as f64
-                }
-                _ => return Err(Missing::Unsupported),
-            })
-        })
-    };
-    let number = run(&metric.formula);
-    let value = number.and_then(|number| Number::new(number.get() * metric.unit.scale));
-    let passes =
-        metric.threshold.as_ref().filter(|_| value.is_ok()).and_then(|test| run(test).ok());
-    row.high = passes.map(|passes| passes.get() != 0.0);
-    row.idle = value.is_ok() && number.is_ok_and(Number::is_idle);
-    // Adding 0 turns -0 into 0.
-    row.value = value.map(|value| value.get() + 0.0);
-    let counted = row.counts.iter().filter(|count| count.value.is_ok());
-    row.coverage = match value {
-        Ok(_) => counted.map(|count| count.coverage).fold(1.0, f64::min),
-        Err(_) => 0.0,
-    };
 }

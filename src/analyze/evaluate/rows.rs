@@ -19,6 +19,9 @@ pub struct Rows<'a> {
     pub metrics: &'a [MetricDef],
     /// The scopes in the order in which they are shown, `all` last.
     pub scopes: &'a [ScopeRows],
+    /// The IOMMUs that are not scopes of their own, with the metrics that have a threshold. An
+    /// average can hide one that is past it.
+    pub(crate) finer: &'a [ScopeRows],
 }
 
 /// The values of one scope.
@@ -45,13 +48,14 @@ pub struct Row {
     pub value: Result<f64, Missing>,
     /// The share of the time in which the least-counted input ran. Below 1 it is an estimate.
     pub coverage: f64,
-    /// Whether the value is a ratio's 0 for want of anything to divide by.
+    /// Whether the value is a ratio's 0 because there was nothing to divide by.
     pub idle: bool,
     /// Whether it passes the metric's threshold, where there is one and that can be told.
     pub high: Option<bool>,
-    /// Whether the kernel's share is left out, for want of permission.
+    /// Whether the kernel's share is left out, since counting it is not permitted.
     pub user_only: bool,
-    /// `interval_sec`.
+    /// `interval_sec`. Where the instances' windows differ, the time in which the sum of their
+    /// rates gives the sum of their counts.
     pub seconds: Result<f64, Missing>,
     /// The count of each of the formula's events, in its order.
     pub counts: Vec<Count>,
@@ -83,6 +87,15 @@ impl<'a> Rows<'a> {
         self.scopes.iter().flat_map(rows)
     }
 
+    /// Each event that a scope's metrics read, with its count. One may come more than once.
+    pub(crate) fn counts(
+        &self,
+        scope: &'a ScopeRows,
+    ) -> impl Iterator<Item = (&'a str, &'a Count)> + use<'a> {
+        let metrics = self.metrics;
+        scope.rows.iter().flat_map(move |row| metrics[row.metric].formula.events().zip(&row.counts))
+    }
+
     /// The seconds from the start of the run to the span's end, where times are known.
     pub fn time(&self) -> Option<f64> {
         (self.end_ns > 0).then(|| self.end_ns as f64 / 1e9)
@@ -98,12 +111,26 @@ impl ScopeRows {
     /// Whether something was counted here, and every count was 0.
     pub fn is_idle(&self) -> bool {
         let counts = self.rows.iter().flat_map(|row| &row.counts);
-        let mut counts = counts.filter(|count| count.sources > 0).peekable();
+        let mut counts =
+            counts.filter(|it| it.sources > 0 && it.value != Err(Missing::NoPmu)).peekable();
         counts.peek().is_some() && counts.all(|count| count.value == Ok(0.0))
     }
 }
 
 impl Row {
+    pub(super) fn blank(metric: usize) -> Self {
+        Self {
+            metric,
+            value: Err(Missing::NeverScheduled),
+            coverage: 0.0,
+            idle: false,
+            high: None,
+            user_only: false,
+            seconds: Err(Missing::NeverScheduled),
+            counts: Vec::new(),
+        }
+    }
+
     /// Whether it has a value from counters that ran for only a part of the time.
     pub fn is_estimate(&self) -> bool {
         self.value.is_ok() && self.coverage < 1.0

@@ -4,24 +4,20 @@ use metrics_dsl::Missing;
 
 use crate::model::sample::{Group, Reading, Target};
 
-/// An IOMMU's counters have 48 bits, and before Linux 5.13 they could step backwards, which
-/// shows as a count near 2^48. No true count of one interval comes near half of that.
-const STEPPED_BACKWARDS: u64 = 1 << 47;
-
 /// What a group's readings need to be understood, apart from the names.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Kind {
+pub(super) struct ReadFormat {
     task: bool,
-    iommu: bool,
+    impossible_count: Option<u64>,
     scaled: bool,
     pub user_only: bool,
 }
 
-impl Kind {
+impl ReadFormat {
     pub fn of(group: &Group) -> Self {
         Self {
             task: matches!(group.source.target, Target::Task(_)),
-            iommu: group.source.is_iommu(),
+            impossible_count: group.source.driver().impossible_count,
             scaled: group.scaled,
             user_only: group.user_only,
         }
@@ -43,7 +39,9 @@ impl Kind {
     pub fn is_invalid(self, reading: Option<&Reading>, slot: usize) -> bool {
         let Some(Reading { enabled_ns, running_ns, counts }) = reading else { return true };
         running_ns > enabled_ns
-            || counts.get(slot).is_none_or(|count| self.iommu && *count >= STEPPED_BACKWARDS)
+            || counts
+                .get(slot)
+                .is_none_or(|count| self.impossible_count.is_some_and(|it| *count >= it))
     }
 
     fn scaled_count(self, reading: Option<&Reading>, slot: usize) -> Result<f64, Missing> {
@@ -83,20 +81,47 @@ pub(super) struct Total {
     pub running_ns: f64,
 }
 
+impl Total {
+    pub fn over(enabled_ns: f64, count: f64, coverage: f64) -> Self {
+        Self { count, coverage, enabled_ns, running_ns: coverage * enabled_ns }
+    }
+
+    /// In events a nanosecond.
+    pub fn rate(self) -> f64 {
+        if self.enabled_ns > 0.0 { self.count / self.enabled_ns } else { 0.0 }
+    }
+}
+
 impl Tally {
-    /// Takes a reading that is not [invalid](Kind::is_invalid).
-    pub fn add(&mut self, kind: Kind, reading: Option<&Reading>, slot: usize, wall_ns: u64) {
-        match (kind.scaled_count(reading, slot), reading) {
+    /// Whether any sample has had the source.
+    pub fn was_present(&self) -> bool {
+        self.measured || self.missing.is_some()
+    }
+
+    /// The total over the intervals that had the source.
+    pub fn total_while_present(&self) -> Result<Total, Missing> {
+        self.total(Target::Uncore(0), self.present_ns)
+    }
+
+    /// Takes a reading that is not [invalid](ReadFormat::is_invalid).
+    pub fn add(
+        &mut self,
+        format: ReadFormat,
+        reading: Option<&Reading>,
+        slot: usize,
+        wall_ns: u64,
+    ) {
+        match (format.scaled_count(reading, slot), reading) {
             (Ok(count), Some(reading)) => {
                 self.count += count;
                 self.measured_ns += reading.enabled_ns as f64;
                 self.running_ns += reading.running_ns as f64;
                 self.present_ns = self.present_ns.saturating_add(wall_ns);
                 self.measured = true;
-                self.user_only |= kind.user_only;
+                self.user_only |= format.user_only;
             }
             // Its task slept, as far as perf's output tells. That adds nothing to a total.
-            (_, Some(Reading { enabled_ns: 0, running_ns: 0, .. })) if kind.scaled => {
+            (_, Some(Reading { enabled_ns: 0, running_ns: 0, .. })) if format.scaled => {
                 self.dormant_ns += wall_ns as f64;
                 self.present_ns = self.present_ns.saturating_add(wall_ns);
             }
@@ -114,7 +139,7 @@ impl Tally {
     }
 
     /// Intervals without a count are filled in at the rate of the others, and lower the coverage,
-    /// just as the time in which a group waits for its turn does.
+    /// just as the time in which a group waits for its time slice does.
     pub fn total(&self, target: Target, wall_ns: u64) -> Result<Total, Missing> {
         let Self { mut count, mut measured_ns, mut unmeasured_ns, mut running_ns, .. } = *self;
         let absent_ns = wall_ns.saturating_sub(self.present_ns) as f64;

@@ -1,8 +1,9 @@
-//! Groups of counters in the kernel, behind a trait so that tests can stand in for hardware.
+//! Groups of counters in the kernel, and its clock, behind a trait so that tests can stand in for hardware.
 
 use std::fmt::Debug;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
 
 use rustix::io::Errno;
 
@@ -12,7 +13,7 @@ use crate::model::sample::Reading;
 
 /// What a group is opened on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Cpu(u32),
     /// A thread, and all that it starts.
     Thread(u32),
@@ -24,23 +25,26 @@ pub(super) enum Place {
 
 /// The event at this position of its group could not be opened.
 #[derive(Debug)]
-pub(super) struct OpenFailure {
+pub(crate) struct OpenFailure {
     pub position: usize,
     pub error: io::Error,
 }
 
-pub(super) trait Kernel: Debug {
-    /// Opens a group, stopped. With `witness`, [`Counters::has_waited`] works on it.
+pub(crate) trait Kernel: Debug {
+    /// The monotonic clock.
+    fn now(&self) -> Instant;
+
+    /// Opens a group, stopped. `with_dummy`, [`Counters::has_waited`] works on it.
     fn open(
         &self,
         attrs: &[perf_event_attr],
         place: Place,
-        witness: bool,
+        with_dummy: bool,
     ) -> Result<Box<dyn Counters>, OpenFailure>;
 }
 
 /// An open group.
-pub(super) trait Counters: Debug {
+pub(crate) trait Counters: Debug {
     fn start(&mut self) -> io::Result<()>;
 
     fn stop(&mut self) -> io::Result<()>;
@@ -53,17 +57,21 @@ pub(super) trait Counters: Debug {
 }
 
 #[derive(Debug)]
-pub(super) struct Linux;
+pub(crate) struct Linux;
 
 const TIMES: u64 =
     (abi::PERF_FORMAT_TOTAL_TIME_ENABLED | abi::PERF_FORMAT_TOTAL_TIME_RUNNING) as u64;
 
 impl Kernel for Linux {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
     fn open(
         &self,
         attrs: &[perf_event_attr],
         place: Place,
-        witness: bool,
+        with_dummy: bool,
     ) -> Result<Box<dyn Counters>, OpenFailure> {
         let (pid, cpu) = match place {
             Place::Cpu(cpu) => (-1, cpu as i32),
@@ -91,12 +99,12 @@ impl Kernel for Linux {
         dummy.type_ = abi::PERF_TYPE_SOFTWARE;
         dummy.config = abi::PERF_COUNT_SW_DUMMY.into();
         dummy.read_format = TIMES;
-        let witness = witness.then(|| open(&mut dummy, pid, cpu, Some(leader.as_fd())).ok());
-        let witness = witness.flatten();
-        let words = 3 + attrs.len() + usize::from(witness.is_some());
+        let dummy = with_dummy.then(|| open(&mut dummy, pid, cpu, Some(leader.as_fd())).ok());
+        let dummy = dummy.flatten();
+        let words = 3 + attrs.len() + usize::from(dummy.is_some());
         Ok(Box::new(Group {
             siblings: events.collect(),
-            witness,
+            dummy,
             leader,
             buffer: vec![0; 8 * words],
         }))
@@ -107,7 +115,7 @@ impl Kernel for Linux {
 #[derive(Debug)]
 struct Group {
     siblings: Vec<OwnedFd>,
-    witness: Option<OwnedFd>,
+    dummy: Option<OwnedFd>,
     leader: OwnedFd,
     buffer: Vec<u8>,
 }
@@ -146,9 +154,7 @@ impl Counters for Group {
 
     fn has_waited(&mut self) -> Option<u64> {
         let mut buffer = [0; 24];
-        rustix::io::read(self.witness.as_ref()?, &mut buffer)
-            .ok()
-            .filter(|length| *length == 24)?;
+        rustix::io::read(self.dummy.as_ref()?, &mut buffer).ok().filter(|length| *length == 24)?;
         let mut times = words(&buffer).skip(1);
         times.next()?.checked_sub(times.next()?)
     }

@@ -6,31 +6,26 @@ use std::time::{Duration, Instant};
 
 use metrics_dsl::Catalogue;
 
-mod bank;
+mod context;
 mod demand;
 mod describe;
 mod hotplug;
-mod kernel;
+pub(crate) mod kernel;
 mod pack;
+mod search;
 mod targets;
-#[cfg(test)]
-mod tests;
 
-use crate::Result;
 use crate::collect::event::Resolver;
 use crate::collect::host::{Sysfs, topology};
 use crate::collect::process;
 use crate::model::host::{Cpu, CpuList, Host, PciAddress, location_of};
-use crate::model::sample::{Gap, Plan, Sample, Target};
+use crate::model::sample::{Gap, Plan, Reading, Sample, Target};
 use crate::model::select::Selection;
-use bank::{Bank, Tick, Tools};
+use crate::{Error, Result};
+use context::{Context, Jitter, Shared, Tick};
 use demand::Demand;
 use hotplug::OnlineWatch;
 use kernel::Kernel;
-
-/// How long a turn lasts. It is prime, so as not to keep step with periodic traffic.
-const LONGEST_TURN: Duration = Duration::from_millis(23);
-const SHORTEST_TURN: Duration = Duration::from_millis(1);
 
 /// Whose activity core, software and tracepoint events count. Uncore events are always the host's.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,6 +53,8 @@ pub enum Traffic {
     Only(Vec<PciAddress>),
     /// Everyone's together, and that of each of these devices.
     WholeAnd(Vec<PciAddress>),
+    /// The same, and that of each IOMMU's busiest devices, which are searched for while counting.
+    Busiest(Vec<PciAddress>),
 }
 
 /// What a session counts, and how it will be read.
@@ -68,7 +65,7 @@ pub struct Request {
     pub subject: Subject,
     /// See [`Traffic`].
     pub traffic: Traffic,
-    /// The time from one sample to the next, in which every group should get a turn. With `None`,
+    /// The time from one sample to the next, in which every group should get a time slice. With `None`,
     /// samples are taken only when [`Session::is_undisturbed`] denies.
     pub period: Option<Duration>,
 }
@@ -77,7 +74,7 @@ pub struct Request {
 ///
 /// Call [`start`](Self::start), then [`take_turn`](Self::take_turn) whenever
 /// [`next_turn`](Self::next_turn) comes, and [`sample`](Self::sample) at the end of each interval.
-/// [`Live`](crate::collect::live::Live) does all that.
+/// A [`Scheduler`](crate::live::Scheduler) does all that.
 #[derive(Debug)]
 pub struct Session {
     kernel: Box<dyn Kernel>,
@@ -88,12 +85,14 @@ pub struct Session {
     demands: Vec<Demand>,
     /// The events that the host does not know.
     unknown: Vec<Gap>,
-    banks: Vec<Bank>,
+    contexts: Vec<Context>,
     plan: Arc<Plan>,
     sample: Sample,
     started: Instant,
     last_read: Instant,
-    last_turn: Instant,
+    jitter: Jitter,
+    /// What went wrong between two samples.
+    failure: Option<Error>,
 }
 
 impl Session {
@@ -120,15 +119,21 @@ impl Session {
         Self::open_with(Box::new(kernel::Linux), resolver, host, selection, request)
     }
 
-    fn open_with(
+    pub(crate) fn open_with(
         kernel: Box<dyn Kernel>,
         mut resolver: Resolver<'_>,
         host: &Host,
         selection: &Selection,
         request: Request,
     ) -> Result<Self> {
-        let (demands, unknown) = Demand::of(selection.metrics(), &mut resolver);
-        let now = Instant::now();
+        let (mut demands, unknown) = Demand::of(selection, &mut resolver);
+        for demand in demands.iter_mut().filter(|_| request.traffic.has_devices()) {
+            demand.filter = resolver.device_filter(&demand.pmu.name)?;
+            if let Traffic::Busiest(_) = request.traffic {
+                demand.add_total(&mut resolver);
+            }
+        }
+        let now = kernel.now();
         let mut session = Self {
             kernel,
             sysfs: resolver.sysfs().clone(),
@@ -137,19 +142,20 @@ impl Session {
             online: None,
             demands,
             unknown,
-            banks: Vec::new(),
+            contexts: Vec::new(),
             plan: Arc::default(),
             sample: Sample::default(),
             started: now,
             last_read: now,
-            last_turn: now,
+            jitter: Jitter::new(),
+            failure: None,
         };
-        let mut banks = session.uncore_banks(host, &mut resolver)?;
-        banks.extend(session.core_banks());
-        if banks.iter().any(|bank| matches!(bank.source.target, Target::Cpu(_))) {
+        let mut contexts = session.uncore_contexts(host);
+        contexts.extend(session.core_contexts());
+        if contexts.iter().any(|context| matches!(context.source.target, Target::Cpu(_))) {
             session.online = OnlineWatch::new(&session.sysfs);
         }
-        session.add(banks)?;
+        session.add(contexts)?;
         session.publish_plan();
         Ok(session)
     }
@@ -161,32 +167,43 @@ impl Session {
 
     /// Starts counting, and gives the instant that the samples' times count from.
     pub fn start(&mut self) -> Instant {
-        self.started = Instant::now();
-        self.banks.iter_mut().for_each(Bank::start);
-        self.last_read = Instant::now();
-        self.last_turn = self.last_read;
+        self.started = self.now();
+        self.each_context(0, |context, shared| context.start(shared));
+        self.last_read = self.now();
         self.started
     }
 
-    /// When the groups that share an IOMMU's counters should next change places.
+    /// When the groups that share an IOMMU's counters should next change places, or a search for
+    /// its devices should go on.
+    #[doc(alias = "next_slice")]
     pub fn next_turn(&self) -> Option<Instant> {
-        let turns = self.banks.iter().map(Bank::turns).max().filter(|turns| *turns > 1)? as u32;
-        let twice_a_period = self.request.period.unwrap_or(Duration::from_secs(1)) / (2 * turns);
-        // Short at first, so that a short run sees every group too.
-        let so_far = self.last_turn.duration_since(self.started) / (4 * turns);
-        Some(self.last_turn + twice_a_period.min(so_far).clamp(SHORTEST_TURN, LONGEST_TURN))
+        self.contexts.iter().filter_map(Context::next_due).min()
     }
 
-    /// Gives each IOMMU's counters to the groups of its next turn.
+    /// Does what [`Self::next_turn`] is for, on each IOMMU for which it is due.
     pub fn take_turn(&mut self) {
-        self.banks.iter_mut().for_each(Bank::take_turn);
-        self.last_turn = Instant::now();
+        let Some(due) = self.next_turn().map(|due| due.max(self.now())) else { return };
+        // Slices of one length end together, so that they share a wake-up.
+        let due = due + Duration::from_micros(500);
+        let mut failure = None;
+        self.each_context(0, |context, shared| {
+            failure = context.advance(due, shared).err().or(failure.take());
+        });
+        self.failure = self.failure.take().or(failure);
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        self.kernel.now()
+    }
+
+    pub(crate) fn period(&self) -> Option<Duration> {
+        self.request.period
     }
 
     /// Whether a sample now would change nothing in the totals but to lose the events that fall
     /// into the moment for which it stops each IOMMU.
     pub fn is_undisturbed(&mut self) -> bool {
-        self.banks.iter_mut().all(Bank::is_undisturbed)
+        self.contexts.iter_mut().all(Context::is_undisturbed)
     }
 
     /// Ends an interval, and begins the next.
@@ -205,98 +222,119 @@ impl Session {
     }
 
     fn read(&mut self, last: bool) -> Result<&Sample> {
-        let now = Instant::now();
+        self.failure.take().map_or(Ok(()), Err)?;
+        let now = self.now();
+        let tick = Tick { common_ns: (now - self.last_read).as_nanos() as u64, last };
+        self.each_context(0, |context, shared| context.end_interval(tick, shared));
+        self.publish_changes();
+
         let sample = &mut self.sample;
-        sample.start_ns = sample.end_ns;
-        sample.end_ns = now.duration_since(self.started).as_nanos() as u64;
+        (sample.start_ns, sample.end_ns) = (sample.end_ns, (now - self.started).as_nanos() as u64);
         sample.plan = self.plan.clone();
         sample.readings.resize(self.plan.groups.len(), None);
-        let wall_ns = sample.end_ns - sample.start_ns;
-        let common_ns = now.duration_since(self.last_read).as_nanos() as u64;
-        let tick = Tick { now, wall_ns, common_ns, last };
+        let readings = self.contexts.iter().flat_map(Context::readings);
+        for (slot, reading) in sample.readings.iter_mut().zip(readings) {
+            match (slot, reading) {
+                // In place, since the steady loop does not allocate.
+                (Some(slot), Some(Reading { enabled_ns, running_ns, counts })) => {
+                    (slot.enabled_ns, slot.running_ns) = (*enabled_ns, *running_ns);
+                    slot.counts.clone_from(counts);
+                }
+                (slot, reading) => *slot = reading.cloned(),
+            }
+        }
 
-        let (mut changed, mut next, mut previous_demand) = (false, 0, None);
-        for bank in &mut self.banks {
-            let readings = &mut sample.readings[next..next + bank.group_count()];
-            next += readings.len();
-            let mut tools = Tools {
-                kernel: &*self.kernel,
-                sysfs: &self.sysfs,
-                demand: &mut self.demands[bank.demand],
-                witness: self.request.period.is_none(),
-            };
-            let scouts = previous_demand.replace(bank.demand) != Some(bank.demand);
-            changed |= bank.read(readings, tick, scouts, &mut tools)?;
-        }
+        let (mut outcome, mut previous_demand) = (Ok(()), None);
+        self.each_context(0, |context, shared| {
+            let first = previous_demand.replace(context.demand) != Some(context.demand);
+            if !last && outcome.is_ok() {
+                outcome = context.begin_interval(first, shared);
+            }
+        });
+        outcome?;
         let replugged = self.online.as_mut().is_some_and(OnlineWatch::has_changed);
-        if replugged || self.banks.iter().any(|bank| bank.dead) {
+        if replugged || self.contexts.iter().any(|context| context.dead) {
             self.follow_cpus()?;
-            changed = true;
-        }
-        if changed {
             self.publish_plan();
         }
-        self.last_read = Instant::now();
+        self.publish_changes();
+        self.last_read = self.now();
         Ok(&self.sample)
     }
 
-    /// Drops the banks of CPUs that went offline, and opens banks on those that came online.
+    /// Works on each context from the one at `first` on.
+    fn each_context(&mut self, first: usize, mut work: impl FnMut(&mut Context, &mut Shared<'_>)) {
+        let (kernel, sysfs, period) = (&*self.kernel, &self.sysfs, self.request.period);
+        let jitter = self.jitter.next();
+        for context in &mut self.contexts[first..] {
+            let demand = &mut self.demands[context.demand];
+            work(context, &mut Shared { kernel, sysfs, demand, period, jitter });
+        }
+    }
+
+    /// Drops the contexts of CPUs that went offline, and opens contexts on those that came online.
     fn follow_cpus(&mut self) -> Result<()> {
         let before = std::mem::replace(&mut self.cpus, topology::cpus(&self.sysfs)?);
         let cpus = &self.cpus;
-        self.banks.retain(|bank| match bank.source.target {
-            Target::Cpu(cpu) => !bank.dead && location_of(cpus, cpu).is_some(),
+        self.contexts.retain(|context| match context.source.target {
+            Target::Cpu(cpu) => !context.dead && location_of(cpus, cpu).is_some(),
             _ => true,
         });
-        let open: HashSet<_> = self.banks.iter().map(|bank| bank.source.clone()).collect();
-        let mut banks = self.core_banks();
-        banks.retain(|bank| {
-            matches!(bank.source.target, Target::Cpu(_)) && !open.contains(&bank.source)
+        let open: HashSet<_> = self.contexts.iter().map(|context| context.source.clone()).collect();
+        let mut contexts = self.core_contexts();
+        contexts.retain(|context| {
+            matches!(context.source.target, Target::Cpu(_)) && !open.contains(&context.source)
         });
 
         // A CPU that has come online worked uncounted, so no sum over CPUs is whole.
-        let is_new = |bank: &Bank| {
-            matches!(bank.source.target,
+        let is_new = |context: &Context| {
+            matches!(context.source.target,
             Target::Cpu(cpu) if location_of(&before, cpu).is_none())
         };
-        if banks.iter().any(is_new) {
+        if contexts.iter().any(is_new) {
             let groups = self.sample.plan.groups.iter().zip(&mut self.sample.readings);
             let on_cpus = groups.filter(|(group, _)| matches!(group.source.target, Target::Cpu(_)));
             on_cpus.for_each(|(_, reading)| *reading = None);
         }
-        let first_new = self.banks.len();
-        self.add(banks)?;
-        let (old, new) = self.banks.split_at_mut(first_new);
-        for bank in new {
-            bank.start();
+        let first_new = self.contexts.len();
+        self.add(contexts)?;
+        self.each_context(first_new, |context, shared| context.start(shared));
+        let (old, new) = self.contexts.split_at_mut(first_new);
+        for context in new {
             // A CPU that is still coming up refuses what the others count: try it at the next tick.
-            bank.dead = bank.group_count() == 0
-                && old.iter().any(|peer| peer.demand == bank.demand && peer.group_count() > 0);
+            context.dead = !context.has_groups()
+                && old.iter().any(|peer| peer.demand == context.demand && peer.has_groups());
         }
         Ok(())
     }
 
-    fn add(&mut self, banks: Vec<Bank>) -> Result<()> {
-        let all = self.banks.iter().chain(&banks);
-        let most: usize = all.map(|bank| bank.descriptors(&self.demands[bank.demand])).sum();
+    fn add(&mut self, contexts: Vec<Context>) -> Result<()> {
+        let all = self.contexts.iter().chain(&contexts);
+        let most: usize =
+            all.map(|context| context.descriptors(&self.demands[context.demand])).sum();
         // Fewer may do, and an open that finds none left says so. The rest are for files and peers.
         let _ = process::allow_descriptors(most as u64 + 512);
-        for mut bank in banks {
-            bank.open(&mut Tools {
-                kernel: &*self.kernel,
-                sysfs: &self.sysfs,
-                demand: &mut self.demands[bank.demand],
-                witness: self.request.period.is_none(),
-            })?;
-            self.banks.push(bank);
+        let (first, mut outcome) = (self.contexts.len(), Ok(()));
+        self.contexts.extend(contexts);
+        self.each_context(first, |context, shared| {
+            if outcome.is_ok() {
+                outcome = context.open(shared);
+            }
+        });
+        outcome
+    }
+
+    fn publish_changes(&mut self) {
+        if self.contexts.iter().any(|context| context.is_replanned) {
+            self.publish_plan();
         }
-        Ok(())
     }
 
     fn publish_plan(&mut self) {
         let mut plan = Plan { groups: Vec::new(), gaps: self.unknown.clone() };
-        for bank in &self.banks {
-            bank.enter_in(&mut plan, &self.demands[bank.demand]);
+        for context in &mut self.contexts {
+            context.is_replanned = false;
+            context.enter_in(&mut plan, &self.demands[context.demand]);
         }
         // An event that every CPU refuses is one gap, not hundreds.
         let counted: HashSet<&String> =

@@ -1,10 +1,12 @@
 //! Where a session's events are opened.
 
-use super::bank::{Bank, Filter};
+use super::context::{Context, Follower};
 use super::{Session, Subject, Traffic};
-use crate::Result;
-use crate::collect::event::{Instance, Reach, Resolver};
-use crate::model::host::{Cpu, Host, Location, PciAddress, location_of};
+use crate::collect::event::{Instance, Reach};
+use crate::collect::host::class_folder;
+use crate::collect::host::topology::locate_uncore;
+use crate::model::driver::{Driver, Placement};
+use crate::model::host::{Cpu, Device, Host, Location, PciAddress};
 use crate::model::sample::{Source, Target};
 
 impl Session {
@@ -13,8 +15,8 @@ impl Session {
         demands.flat_map(|(number, demand)| demand.pmu.instances.iter().map(move |i| (number, i)))
     }
 
-    /// A bank for each CPU or thread of the subject.
-    pub(super) fn core_banks(&self) -> Vec<Bank> {
+    /// A context for each CPU or thread of the subject.
+    pub(super) fn core_contexts(&self) -> Vec<Context> {
         let on_cpu = |cpu: &Cpu| (Target::Cpu(cpu.id), cpu.location);
         let on_thread = |thread: &u32| (Target::Task(*thread), Location::default());
         let targets: Vec<_> = match &self.request.subject {
@@ -25,63 +27,69 @@ impl Session {
             Subject::Command => vec![on_thread(&0)],
             Subject::Threads(threads) => threads.iter().map(on_thread).collect(),
         };
-        let mut banks = Vec::new();
+        let mut contexts = Vec::new();
         for (demand, instance) in self.instances() {
             let Reach::Core(reach) = &instance.reach else { continue };
             for (target, location) in &targets {
                 if !matches!((target, reach), (Target::Cpu(cpu), Some(cpus)) if !cpus.contains(*cpu))
                 {
                     let source = Source::new(&instance.name, *target, *location);
-                    banks.push(Bank::new(demand, source, instance.kind, vec![None]));
+                    contexts.push(Context::new(demand, source, instance.kind));
                 }
             }
         }
-        banks
+        contexts
     }
 
-    /// A bank for each uncore instance, once on each CPU of its `cpumask`, whatever the subject.
-    pub(super) fn uncore_banks(
-        &self,
-        host: &Host,
-        resolver: &mut Resolver<'_>,
-    ) -> Result<Vec<Bank>> {
-        let mut banks = Vec::new();
+    /// A context for each uncore instance, once on each CPU of its `cpumask`, whatever the subject.
+    pub(super) fn uncore_contexts(&self, host: &Host) -> Vec<Context> {
+        let mut contexts = Vec::new();
         for (demand, instance) in self.instances() {
-            let Reach::Uncore(cpus) = &instance.reach else { continue };
-            for cpu in cpus.iter() {
-                let (location, filters) = if self.demands[demand].pmu.is_iommu() {
-                    let iommu = host.iommus.iter().find(|iommu| iommu.name == instance.name);
-                    let behind = |address: &&PciAddress| {
-                        iommu.is_some_and(|i| i.devices.iter().any(|d| d.address == **address))
-                    };
-                    let (whole, devices) = self.request.traffic.parts();
-                    let mut filters: Vec<Filter> = whole.then_some(None).into_iter().collect();
-                    for device in devices.iter().filter(behind) {
-                        let bits = resolver.device_filter(*device)?;
-                        filters.push(Some((*device, bits)));
-                    }
-                    (iommu.map(|iommu| iommu.location), filters)
-                } else {
-                    (location_of(&self.cpus, cpu), vec![None])
+            let Reach::Uncore(mask) = &instance.reach else { continue };
+            let iommu = host.iommus.iter().find(|iommu| iommu.name == instance.name);
+            let driver = Driver::of(&instance.name);
+            for cpu in mask.iter() {
+                let location = match driver.placement {
+                    Placement::PciDevice => iommu.map(|iommu| iommu.location).unwrap_or_default(),
+                    placement => locate_uncore(&self.cpus, mask, cpu, placement),
                 };
-                if !filters.is_empty() {
-                    let location = location.unwrap_or_default();
-                    let source = Source::new(&instance.name, Target::Uncore(cpu), location);
-                    banks.push(Bank::new(demand, source, instance.kind, filters));
-                }
+                let source = Source::new(&instance.name, Target::Uncore(cpu), location);
+                let context = Context::new(demand, source, instance.kind);
+                contexts.extend(match driver.iommu {
+                    Some(_) => self.divide_traffic(context, iommu.map_or(&[], |it| &it.devices)),
+                    None => Some(context),
+                });
             }
         }
-        Ok(banks)
+        contexts
+    }
+
+    /// Gives an IOMMU's context its devices. `None` if it has nothing to count.
+    fn divide_traffic(&self, context: Context, behind: &[Device]) -> Option<Context> {
+        let behind: Vec<_> = behind.iter().map(|device| device.address).collect();
+        let traffic = &self.request.traffic;
+        let named: Vec<_> =
+            traffic.named().iter().copied().filter(|it| behind.contains(it)).collect();
+        let follower = matches!(traffic, Traffic::Busiest(_)).then(|| {
+            let folder = class_folder(&self.sysfs, &context.source.pmu).join("devices");
+            Follower::new(folder, behind, self.now())
+        });
+        let counts_whole = !matches!(traffic, Traffic::Only(_));
+        (counts_whole || !named.is_empty())
+            .then(|| context.with_devices(counts_whole, &named, follower))
     }
 }
 
 impl Traffic {
-    /// Whether the whole is counted, and which devices.
-    fn parts(&self) -> (bool, &[PciAddress]) {
+    fn named(&self) -> &[PciAddress] {
         match self {
-            Self::Whole => (true, &[]),
-            Self::Only(devices) => (false, devices),
-            Self::WholeAnd(devices) => (true, devices),
+            Self::Whole => &[],
+            Self::Only(devices) | Self::WholeAnd(devices) | Self::Busiest(devices) => devices,
         }
+    }
+
+    /// Whether any device is counted apart.
+    pub(super) fn has_devices(&self) -> bool {
+        matches!(self, Self::Busiest(_)) || !self.named().is_empty()
     }
 }

@@ -1,11 +1,13 @@
 //! How this host's kernel wants an event encoded.
 
+mod filter;
 mod format;
 mod pmu;
 mod refusal;
 mod resolve;
 mod tracefs;
 
+pub(crate) use filter::{DeviceFilter, DeviceIds};
 pub(crate) use format::Config;
 pub(crate) use pmu::{Instance, Reach};
 pub(crate) use refusal::paranoid_level;

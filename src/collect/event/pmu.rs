@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::format::{self, Config, Field};
+use super::format::{Config, Field};
 use crate::collect::host::sysfs;
+use crate::model::driver::term_value;
 use crate::model::event::name::split_terms;
 use crate::model::host::CpuList;
 
@@ -95,7 +96,7 @@ impl Encoder {
                 .or_else(|| sysfs::parse(self.folder.join("format").join(&name)))
         });
         let field = field.ok_or_else(|| format!("its PMU has no event or field `{name}`"))?;
-        let number = format::number(value).ok_or_else(|| format!("`{term}` holds no number"))?;
+        let number = term_value(value).ok_or_else(|| format!("`{term}` holds no number"))?;
         field.set(config, number).ok_or_else(|| format!("`{term}` does not fit its field"))
     }
 }

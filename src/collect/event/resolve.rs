@@ -7,16 +7,16 @@ use std::sync::Arc;
 use metrics_dsl::perf_names::{GenericEvent, GenericType, raw_config};
 use metrics_dsl::{Catalogue, Missing, Zen};
 
-use super::Tracefs;
 use super::format::Config;
 use super::pmu::{Encoder, Instance, Reach};
-use crate::collect::host::{PMU_FOLDER, Sysfs, sysfs};
+use super::{DeviceFilter, Tracefs};
+use crate::collect::host::{PMU_FOLDER, Sysfs, pmu_instances};
 use crate::collect::sys::perf::bindings::{
     PERF_TYPE_RAW, PERF_TYPE_SOFTWARE, PERF_TYPE_TRACEPOINT, perf_event_attr,
 };
+use crate::model::driver::{Driver, Placement, pmu_family};
 use crate::model::event::Refusal;
-use crate::model::event::name::{EventName, Form, pmu_family};
-use crate::model::host::{IOMMU_PMU, PciAddress};
+use crate::model::event::name::{EventName, Form};
 
 /// A PMU with all its instances.
 #[derive(Debug, PartialEq, Eq)]
@@ -29,10 +29,6 @@ impl Pmu {
     fn in_kernel(name: &str, kind: u32) -> Arc<Self> {
         let instance = Instance { name: name.to_owned(), kind, reach: Reach::Core(None) };
         Arc::new(Self { name: name.to_owned(), instances: vec![instance] })
-    }
-
-    pub fn is_iommu(&self) -> bool {
-        pmu_family(&self.name) == IOMMU_PMU
     }
 
     pub fn is_uncore(&self) -> bool {
@@ -112,9 +108,7 @@ impl<'a> Resolver<'a> {
     /// A resolver for a host of the generation `zen`.
     pub fn new(sysfs: Sysfs, catalogue: &'a Catalogue, zen: Option<Zen>) -> Self {
         let folder = sysfs.sys(PMU_FOLDER);
-        let mut instance_names = sysfs::entries(&folder);
-        // So that `amd_iommu_10` follows `amd_iommu_9`.
-        instance_names.sort_by_key(String::len);
+        let instance_names = pmu_instances(&sysfs);
         Self {
             sysfs,
             catalogue,
@@ -178,10 +172,14 @@ impl<'a> Resolver<'a> {
         Ok(Event { name: name.to_owned(), pmu, config, kind, modifiers: parsed.modifiers.into() })
     }
 
-    /// The config bits that make an IOMMU's counter count only `device`.
-    pub(crate) fn device_filter(&mut self, device: PciAddress) -> Result<Config, Refusal> {
-        let terms = format!("devid={},devid_mask=0xffff", device.device_id());
-        self.terms(IOMMU_PMU, &terms).map(|(.., config)| config)
+    /// The device filter of a PMU, if it has one.
+    pub(crate) fn device_filter(&mut self, pmu: &str) -> Result<Option<DeviceFilter>, Refusal> {
+        let Some(iommu) = Driver::of(pmu).iommu else { return Ok(None) };
+        let bits = |bit: u32| {
+            let terms = (iommu.filter_terms)((1u32 << bit) as u16, (1u32 << bit >> 16) as u16);
+            self.terms(pmu, &terms).map(|(.., config)| config)
+        };
+        (0..32).map(bits).collect::<Result<_, _>>().map(|bits| Some(DeviceFilter(bits)))
     }
 
     fn generic(&mut self, event: GenericEvent) -> Result<Encoded, Refusal> {
@@ -202,8 +200,13 @@ impl<'a> Resolver<'a> {
         let lists = |instance: &&String| {
             Encoder::new(self.folder.join(instance)).named_event(name).is_some()
         };
-        let owner = self.instance_names.iter().find(lists).map(|name| pmu_family(name).to_owned());
-        self.terms(&owner.ok_or_else(|| unsupported("this host has no such event"))?, name)
+        let mut owners = self.instance_names.iter().filter(lists);
+        let first = owners.next().ok_or_else(|| unsupported("this host has no such event"))?;
+        // A family that is not known by its name shows by having several numbered instances.
+        let stem = without_number(first);
+        let is_numbered = pmu_family(first) == first && owners.any(|it| without_number(it) == stem);
+        let owner = if is_numbered { stem } else { pmu_family(first) }.to_owned();
+        self.terms(&owner, name)
     }
 
     fn terms(&mut self, pmu_name: &str, terms: &str) -> Result<Encoded, Refusal> {
@@ -228,9 +231,13 @@ impl<'a> Resolver<'a> {
             Entry::Vacant(slot) => slot,
         };
         let name = slot.key().clone();
+        let is_exact = self.instance_names.contains(&name);
         let belongs = |instance: &&String| {
             let family = pmu_family(instance);
-            **instance == name || family == name || family.strip_prefix("uncore_") == Some(&name)
+            **instance == name
+                || family == name
+                || family.strip_prefix("uncore_") == Some(&name)
+                || !is_exact && without_number(instance) == name
         };
         let instances = self.instance_names.iter().filter(belongs);
         let instances = instances.map(|instance| Instance::read(&self.folder, instance));
@@ -238,10 +245,13 @@ impl<'a> Resolver<'a> {
         let first = instances.first().ok_or_else(|| Refusal::no_pmu(&name))?;
         let encoder = Encoder::new(self.folder.join(&first.name));
         let pmu = Pmu { name, instances };
-        // Every copy of an IOMMU's counter counts everything, so there must be exactly one.
         let opens_once = |i: &Instance| matches!(&i.reach, Reach::Uncore(cpus) if cpus.len() == 1);
-        if pmu.is_iommu() && !pmu.instances.iter().all(opens_once) {
-            return Err(unsupported("the cpumask of an amd_iommu PMU does not name one CPU"));
+        let is_on_pci = Driver::of(&pmu.name).placement == Placement::PciDevice;
+        if is_on_pci && !pmu.instances.iter().all(opens_once) {
+            return Err(unsupported(format!(
+                "the cpumask of an {} PMU does not name one CPU",
+                pmu.name
+            )));
         }
         Ok(slot.insert((Arc::new(pmu), encoder)))
     }
@@ -260,6 +270,10 @@ fn declared<'c>(
         Form::Terms { pmu, terms } => Some((pmu, terms)),
         _ => None,
     }
+}
+
+fn without_number(instance: &str) -> &str {
+    instance.trim_end_matches(|c: char| c.is_ascii_digit())
 }
 
 fn unsupported(cause: impl Into<String>) -> Refusal {

@@ -17,9 +17,13 @@ impl CpuModel {
         };
         let name = field("model name").to_owned();
         Ok(match (field("cpu family").parse(), field("model").parse()) {
-            (Ok(family), Ok(model)) => {
-                Self { vendor: field("vendor_id").into(), family, model, name }
-            }
+            (Ok(family), Ok(model)) => Self {
+                vendor: field("vendor_id").into(),
+                family,
+                model,
+                name,
+                stepping: field("stepping").parse().ok(),
+            },
             _ => Self { name, ..Self::default() },
         })
     }
@@ -37,6 +41,7 @@ impl CpuModel {
                 family: parts.next()?.parse().ok()?,
                 model: u32::from_str_radix(parts.next()?, 16).ok()?,
                 name: String::new(),
+                stepping: parts.next().and_then(|part| u32::from_str_radix(part, 16).ok()),
             })
         };
         parse().map(Some).ok_or_else(|| {

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::sysfs::{self, Sysfs};
+use super::vfio::{self, Holder};
 use crate::model::host::{Device, PciAddress};
 
 /// What is looked up once for all of a host's devices.
@@ -12,7 +13,7 @@ pub(super) struct Inventory<'a> {
     sysfs: &'a Sysfs,
     names: BTreeMap<PciAddress, Vec<String>>,
     aliases: BTreeMap<PciAddress, Vec<String>>,
-    vfio_holders: Option<BTreeMap<PathBuf, String>>,
+    vfio_holders: Option<BTreeMap<PathBuf, Holder>>,
 }
 
 impl<'a> Inventory<'a> {
@@ -34,33 +35,31 @@ impl<'a> Inventory<'a> {
         Self { sysfs, names, aliases, vfio_holders: None }
     }
 
-    /// The devices that `folder` links to, without the bridges, which make no DMA of their own.
+    /// The devices that `folder` links to.
     pub fn devices(&mut self, folder: &Path) -> Vec<Device> {
-        let mut devices = Vec::new();
-        for name in sysfs::entries(folder) {
-            let Ok(address) = name.parse() else { continue };
-            let folder = folder.join(name);
-            let class = sysfs::read(folder.join("class")).unwrap_or_default();
-            if class.starts_with("0x0600") || class.starts_with("0x0604") {
-                continue;
-            }
-            let driver = sysfs::link_name(folder.join("driver"));
-            let passed_through = driver.as_ref().is_some_and(|driver| driver.contains("vfio"));
-            devices.push(Device {
+        let device = |address: PciAddress| {
+            let folder = folder.join(address.to_string());
+            let mut device = Device {
                 address,
-                driver,
+                driver: sysfs::link_name(folder.join("driver")),
                 names: self.names.remove(&address).unwrap_or_default(),
                 aliases: self.aliases.remove(&address).unwrap_or_default(),
                 domain: sysfs::read(folder.join("iommu_group/type")),
-                holder: passed_through.then(|| self.holder(&folder)).flatten(),
-            });
-        }
-        devices
+                holder: None,
+                guest: None,
+            };
+            if let Some(holder) = device.is_passed_through().then(|| self.holder(&folder)).flatten()
+            {
+                (device.holder, device.guest) = (Some(holder.process), holder.guest);
+            }
+            device
+        };
+        endpoints(folder, &[]).into_iter().map(device).collect()
     }
 
     /// Who has the device's own VFIO file open, or else its group's.
-    fn holder(&mut self, device: &Path) -> Option<String> {
-        let holders = self.vfio_holders.get_or_insert_with(|| vfio_holders(self.sysfs));
+    fn holder(&mut self, device: &Path) -> Option<Holder> {
+        let holders = self.vfio_holders.get_or_insert_with(|| vfio::holders(self.sysfs));
         let own = sysfs::entries(device.join("vfio-dev"));
         let own = own.iter().map(|name| Path::new("/dev/vfio/devices").join(name));
         let group = sysfs::link_name(device.join("iommu_group"));
@@ -69,18 +68,21 @@ impl<'a> Inventory<'a> {
     }
 }
 
-fn vfio_holders(sysfs: &Sysfs) -> BTreeMap<PathBuf, String> {
-    let mut holders = BTreeMap::new();
-    for pid in sysfs::numbered(sysfs.proc(""), "") {
-        let process = sysfs.proc(pid.to_string());
-        let descriptors = fs::read_dir(process.join("fd")).into_iter().flatten().flatten();
-        let files = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok());
-        for file in files.filter(|file| file.starts_with("/dev/vfio")) {
-            let name = || sysfs::read(process.join("comm")).unwrap_or_default();
-            holders.entry(file).or_insert_with(|| format!("{}[{pid}]", name()));
-        }
-    }
-    holders
+/// The functions that `folder` links to, in order and without the bridges, which make no DMA of
+/// their own. Those in `known`, which is in order too, are not looked at again.
+pub(crate) fn endpoints(folder: &Path, known: &[PciAddress]) -> Vec<PciAddress> {
+    let is_bridge = |name: &str| {
+        let class = sysfs::read(folder.join(name).join("class")).unwrap_or_default();
+        class.starts_with("0x0600") || class.starts_with("0x0604")
+    };
+    let endpoint = |name: String| {
+        name.parse()
+            .ok()
+            .filter(|address| known.binary_search(address).is_ok() || !is_bridge(&name))
+    };
+    let mut addresses: Vec<_> = sysfs::entries(folder).into_iter().filter_map(endpoint).collect();
+    addresses.sort_unstable();
+    addresses
 }
 
 /// What an interface or disk is stacked on.

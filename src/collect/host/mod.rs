@@ -1,7 +1,7 @@
 //! Reads a host's CPUs, IOMMUs and devices from sysfs.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 mod cpu_model;
 mod device;
@@ -9,11 +9,14 @@ pub(crate) mod literals;
 mod settings;
 pub(crate) mod sysfs;
 pub(crate) mod topology;
+mod vfio;
 
+pub(crate) use device::endpoints;
 pub use sysfs::Sysfs;
 pub use topology::online_cpus;
 
-use crate::model::host::{CpuModel, Device, Host, IOMMU_PMU, Iommu, PciAddress};
+use crate::model::driver::Driver;
+use crate::model::host::{CpuModel, Device, Host, Iommu, PciAddress};
 use crate::{Error, Result};
 
 pub(crate) const PMU_FOLDER: &str = "bus/event_source/devices";
@@ -24,33 +27,32 @@ impl Host {
         let mut host = Self::outline(sysfs)?;
         let mut inventory = device::Inventory::new(sysfs);
         for iommu in &mut host.iommus {
-            let number = iommu.name.rsplit('_').next().unwrap_or_default();
-            let folder = sysfs.sys(format!("class/iommu/ivhd{number}/devices"));
-            iommu.devices = inventory.devices(&folder);
+            iommu.devices = inventory.devices(&class_folder(sysfs, &iommu.name).join("devices"));
         }
-        host.settings = settings::read(sysfs, &host.iommus);
+        host.settings = settings::read(sysfs);
+        host.settle_domains();
         Ok(host)
     }
 
     /// Only what counting needs: no devices and no settings, which take most of the reads.
     pub fn outline(sysfs: &Sysfs) -> Result<Self> {
         let cpus = topology::cpus(sysfs)?;
-        let iommu = |number: u32| {
-            // The driver numbers the PMU and the ivhd alike.
-            let folder = sysfs.sys(format!("class/iommu/ivhd{number}/device"));
+        let iommu = |name: String| {
+            let folder = class_folder(sysfs, &name).join("device");
             Iommu {
-                name: format!("{IOMMU_PMU}_{number}"),
                 location: topology::locate_device(sysfs, &cpus, &folder),
+                name,
                 devices: Vec::new(),
             }
         };
-        let numbers = sysfs::numbered(sysfs.sys(PMU_FOLDER), &format!("{IOMMU_PMU}_"));
+        let mut names = pmu_instances(sysfs);
+        names.retain(|name| Driver::of(name).iommu.is_some());
         let system = rustix::system::uname();
         Ok(Self {
             name: system.nodename().to_string_lossy().into(),
             kernel: system.release().to_string_lossy().into(),
             cpu: CpuModel::discover(sysfs)?,
-            iommus: numbers.into_iter().map(iommu).collect(),
+            iommus: names.into_iter().map(iommu).collect(),
             cpus,
             settings: BTreeMap::new(),
         })
@@ -82,7 +84,7 @@ impl Host {
     fn no_such_device(&self, given: &str) -> Error {
         let names = self.devices().flat_map(|(_, device)| &device.names).map(String::as_str);
         let help = match metrics_dsl::nearest(given, names) {
-            _ if self.iommus.is_empty() => "the host has no amd_iommu PMU".to_owned(),
+            _ if self.iommus.is_empty() => "the host has no IOMMU with counters".to_owned(),
             Some(nearest) => format!("did you mean `{nearest}`?"),
             None => "`metric-eval doctor` lists the devices behind each IOMMU".to_owned(),
         };
@@ -91,6 +93,19 @@ impl Host {
         ))
         .with_help(help)
     }
+}
+
+/// The names of all PMU instances, with `amd_iommu_10` after `amd_iommu_9`.
+pub(crate) fn pmu_instances(sysfs: &Sysfs) -> Vec<String> {
+    let mut names = sysfs::entries(sysfs.sys(PMU_FOLDER));
+    names.sort_by_key(String::len);
+    names
+}
+
+/// The folder of the IOMMU that has this PMU instance.
+pub(crate) fn class_folder(sysfs: &Sysfs, instance: &str) -> PathBuf {
+    let name = Driver::of(instance).iommu.map(|iommu| (iommu.class_name)(instance));
+    sysfs.sys("class/iommu").join(name.unwrap_or_default())
 }
 
 /// `dm-0` for `/dev/mapper/data`; a name that is no path stays as it is.

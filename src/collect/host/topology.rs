@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::sysfs::{self, Sysfs};
+use crate::model::driver::Placement;
 use crate::model::host::{Cpu, CpuList, Location, location_of};
 use crate::{Context, Result};
 
@@ -45,6 +46,28 @@ pub(super) fn locate_device(sysfs: &Sysfs, cpus: &[Cpu], folder: &Path) -> Locat
     let vague = local.len() == cpus.len() && !stands_apart(sysfs, node) && hides_cores(sysfs, cpus);
     let socket = sockets.first().copied().flatten().filter(|_| sockets.len() == 1 && !vague);
     Location { socket, node }
+}
+
+/// Where the part of an uncore PMU sits that is opened on `cpu`, as far as its `cpumask` tells.
+///
+/// Many drivers name any one CPU. Only a mask with a CPU in every socket says that each stands for
+/// its own, and likewise for nodes.
+pub(crate) fn locate_uncore(
+    cpus: &[Cpu],
+    mask: &CpuList,
+    cpu: u32,
+    placement: Placement,
+) -> Location {
+    let own = location_of(cpus, cpu).unwrap_or_default();
+    let is_in_each = |place: fn(&Location) -> Option<u32>, within: Option<u32>| {
+        let cpus = || cpus.iter().filter(|it| within.is_none() || it.location.socket == within);
+        let named = cpus().filter(|cpu| mask.contains(cpu.id));
+        let named: BTreeSet<_> = named.map(|cpu| place(&cpu.location)).collect();
+        cpus().all(|cpu| named.contains(&place(&cpu.location)))
+    };
+    let socket =
+        own.socket.filter(|_| placement == Placement::Socket || is_in_each(|it| it.socket, None));
+    Location { socket, node: own.node.filter(|_| is_in_each(|it| it.node, socket)) }
 }
 
 /// Whether `node` is one of several, and so does not span sockets.

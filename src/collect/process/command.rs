@@ -55,6 +55,7 @@ impl Child {
             match error.kind() {
                 ErrorKind::NotFound => {
                     Error::new(format!("cannot run `{program}`: command not found"))
+                        .with_kind(crate::model::error::ErrorKind::CommandNotFound)
                         .with_help("check its spelling and PATH; for shell syntax, use `sh -c`")
                 }
                 _ => Error::new(format!("cannot run `{program}`: {error}")),

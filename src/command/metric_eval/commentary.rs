@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::analyze::notes::plan_notes;
+use crate::analyze::notes::plan_notices;
 use crate::collect::live::Live;
-use crate::command::cli::tell;
+use crate::command::cli::{notify, tell};
+use crate::model::notice::Notice;
 use crate::model::sample::Plan;
 use crate::model::scope::Division;
 
@@ -12,7 +13,7 @@ use crate::model::scope::Division;
 pub struct Commentary {
     verbose: bool,
     plan: Option<Arc<Plan>>,
-    said: Vec<String>,
+    said: Vec<Notice>,
 }
 
 impl Commentary {
@@ -28,9 +29,10 @@ impl Commentary {
         if self.verbose {
             tell("plan", live.session().describe());
         }
-        for note in live.notes().into_iter().chain(plan_notes(plan, live.selection(), division)) {
+        for note in live.notices().into_iter().chain(plan_notices(plan, live.selection(), division))
+        {
             if !self.said.contains(&note) {
-                tell("note", &note);
+                notify(&note);
                 self.said.push(note);
             }
         }

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use crate::command::cli::{self, Generate};
+use crate::model::error::ErrorKind;
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -95,7 +96,7 @@ fn suggest_subcommand(error: Error, program: &OsStr) -> Error {
     let command = Cli::command();
     let names = command.get_subcommands().map(clap::Command::get_name);
     match metrics_dsl::nearest(&program.to_string_lossy(), names) {
-        Some(name) if error.message().ends_with("command not found") => {
+        Some(name) if error.kind() == ErrorKind::CommandNotFound => {
             error.with_help(format!("for the subcommand, give `{name}` as the first argument"))
         }
         _ => error,

@@ -12,22 +12,3 @@ pub fn is_generic(name: &str) -> bool {
 pub(crate) fn key(name: &str) -> String {
     EventName::parse(name).key()
 }
-
-/// `amd_iommu` for the instance `amd_iommu_3`.
-pub(crate) fn pmu_family(instance: &str) -> &str {
-    match instance.rsplit_once('_') {
-        Some((family, number)) if number.parse::<u32>().is_ok() => family,
-        _ => instance,
-    }
-}
-
-/// Whether it names one instance of its PMU, as `amd_iommu_3/tlb_inv/` does.
-pub(crate) fn names_instance(name: &str) -> bool {
-    matches!(EventName::parse(name).form, Form::Terms { pmu, .. } if pmu_family(pmu) != pmu)
-}
-
-/// Whether the IOMMUs count the event.
-pub(crate) fn is_iommu_event(name: &str) -> bool {
-    matches!(EventName::parse(name).form, Form::Terms { pmu, .. }
-        if pmu_family(pmu).eq_ignore_ascii_case(crate::model::host::IOMMU_PMU))
-}

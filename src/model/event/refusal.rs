@@ -4,11 +4,12 @@ use metrics_dsl::Missing;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::model::host::IOMMU_PMU;
+use crate::model::driver::Driver;
 
 /// Why an event cannot be counted.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
+#[doc(alias = "OpenError")]
 pub struct Refusal {
     /// What a value that needs the event is then.
     pub missing: Missing,
@@ -39,18 +40,19 @@ impl Refusal {
         Self { help: Some(help.into()), ..self }
     }
 
+    /// Of an event that no device filter can attribute.
+    pub(crate) fn unattributable() -> Self {
+        Self::new(
+            Missing::NoPmu,
+            "an IOMMU's commands name no device, so a device has no count of them",
+        )
+    }
+
     pub(crate) fn no_pmu(name: &str) -> Self {
+        let in_guest = "a virtual machine has one only if its host passes it through";
+        let help = Driver::of(name).if_absent.or((name == "cpu").then_some(in_guest));
         let refusal = Self::new(Missing::NoPmu, format!("this host has no {name} PMU"));
-        match name {
-            IOMMU_PMU => refusal.with_help(
-                "it takes an AMD host, not a guest, with the IOMMU on in the firmware and no \
-                 `amd_iommu=off` or `iommu=off` on the kernel's command line",
-            ),
-            "cpu" => {
-                refusal.with_help("a virtual machine has one only if its host passes it through")
-            }
-            _ => refusal,
-        }
+        help.into_iter().fold(refusal, Self::with_help)
     }
 
     /// The kernel's refusal of `access` at this `perf_event_paranoid`, with the remedy for it.

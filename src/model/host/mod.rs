@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 mod cpu_list;
 mod cpu_model;
@@ -13,12 +13,12 @@ mod pci;
 pub use cpu_list::CpuList;
 pub use cpu_model::CpuModel;
 pub use device::Device;
+pub(crate) use device::{Domain, DomainTypes};
 pub(crate) use location::location_of;
 pub use location::{Cpu, Location};
 pub use pci::PciAddress;
 
-/// The kernel names its instances `amd_iommu_0`, `amd_iommu_1` and so on.
-pub const IOMMU_PMU: &str = "amd_iommu";
+pub use super::driver::IOMMU_PMU;
 
 /// The key of the setting that says how DMA is translated.
 pub(crate) const IOMMU_MODE: &str = "iommu_mode";
@@ -58,6 +58,32 @@ impl Host {
     /// Every device, with the IOMMU that serves it.
     pub fn devices(&self) -> impl Iterator<Item = (&Iommu, &Device)> {
         self.iommus.iter().flat_map(|iommu| iommu.devices.iter().map(move |device| (iommu, device)))
+    }
+
+    /// The kinds of domain that its devices are in.
+    pub(crate) fn domains(&self) -> BTreeSet<Domain> {
+        self.devices().filter_map(|(_, device)| device.domain()).collect()
+    }
+
+    /// Brings the domain types that sysfs gave, and the IOMMU mode, in line with what VFIO does.
+    pub(crate) fn settle_domains(&mut self) {
+        let devices = self.iommus.iter_mut().flat_map(|iommu| &mut iommu.devices);
+        devices.for_each(Device::settle_domain);
+        let modes: BTreeSet<_> = self.domains().into_iter().filter_map(Domain::mode).collect();
+        if !modes.is_empty() {
+            self.settings.insert(IOMMU_MODE.to_owned(), Vec::from_iter(modes).join(", "));
+        }
+    }
+
+    /// Reads a recorded host. Older recordings have the default domain of a VFIO device's group.
+    pub(crate) fn deserialize_settled<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Self, D::Error> {
+        let mut host = Self::deserialize(from)?;
+        if host.devices().any(|(_, device)| device.is_passed_through()) {
+            host.settle_domains();
+        }
+        Ok(host)
     }
 
     /// What is known of it, apart from its devices, as names and values.

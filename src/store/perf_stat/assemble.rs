@@ -5,8 +5,9 @@ use std::collections::{HashMap, HashSet};
 use metrics_dsl::Missing;
 
 use super::line::{ALWAYS_RUNNING, Count, CountLine};
+use crate::model::driver::{Driver, is_iommu_event, pmu_family};
 use crate::model::event::Refusal;
-use crate::model::event::name::{EventName, Form, is_iommu_event, pmu_family};
+use crate::model::event::name::{EventName, Form};
 use crate::model::host::{IOMMU_PMU, Location};
 use crate::model::sample::{Gap, Group, Plan, Reading, Source, Target};
 
@@ -172,11 +173,12 @@ fn iommu_fault(lines: &[CountLine]) -> Option<&'static str> {
         lines.iter().filter(|line| is_iommu_event(&line.event) && line.counters != Some(0));
     let counted: Vec<_> = counted.collect();
     let first = counted.first()?;
-    if first.time_ns.is_some() {
+    let faults = Driver::of_event(&first.event).perf_faults;
+    if first.time_ns.is_some() && faults.overcounts_intervals {
         Some(
             "`perf stat -I` reads running IOMMU counters, and the driver then counts everything again",
         )
-    } else if counted.iter().any(|line| line.repeated) {
+    } else if faults.repeats_first_instance && counted.iter().any(|line| line.repeated) {
         Some("`perf stat -r` counts only the first IOMMU")
     } else if counted.iter().any(|line| line.place != first.place) {
         Some(

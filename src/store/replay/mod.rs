@@ -126,7 +126,7 @@ impl Replay {
     pub fn check(&self, division: &Division) -> Result<()> {
         // perf books every IOMMU to CPU 0's socket. That leaves `all`, and a warning has said so.
         let misplaced = |s: &crate::model::sample::Source| {
-            s.is_iommu() && matches!(s.target, Target::Merged(_))
+            s.driver().perf_faults.misplaces && matches!(s.target, Target::Merged(_))
         };
         if *division == Division::Socket && self.plan().sources().any(misplaced) {
             return Ok(());

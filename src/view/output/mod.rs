@@ -15,6 +15,7 @@ pub use perf::{PerfLayout, PerfSyntax};
 
 use crate::analyze::evaluate::Rows;
 use crate::analyze::notes::Notes;
+use crate::model::notice::Notice;
 use crate::model::sample::Header;
 use crate::model::scope::Division;
 use crate::view::time::WallClock;
@@ -84,6 +85,11 @@ pub struct Run<'a> {
 }
 
 impl Format {
+    /// Whether its lines have their percentage of running time, and share a stream with the notes.
+    pub(crate) fn shows_coverage(&self) -> bool {
+        matches!(self, Self::Perf(layout) if !layout.metric_only)
+    }
+
     /// A printer for one run.
     pub fn printer(&self, run: Run<'_>) -> Box<dyn Printer> {
         match self {
@@ -100,7 +106,6 @@ impl Format {
 impl Notes {
     /// What to say at the end of output in this format.
     pub fn closing(&self, format: &Format) -> Vec<String> {
-        // Those lines have their percentage, and share their stream with the notes.
-        self.summary(matches!(format, Format::Perf(layout) if !layout.metric_only))
+        Notice::texts(&self.notices(format.shows_coverage()))
     }
 }

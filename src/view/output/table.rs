@@ -15,7 +15,7 @@ const VALUE_WIDTH: usize = 12;
 
 pub(super) struct Table {
     by_interval: bool,
-    /// The IOMMU of each device, where those of idle IOMMUs are left out.
+    /// The IOMMU of each device, where those of IOMMUs that counted 0 are left out.
     iommus: HashMap<Scope, String>,
     /// The lines that say what a scope is. An IOMMU's are shown once.
     captions: HashMap<Scope, Vec<String>>,
@@ -40,6 +40,7 @@ impl Table {
                     iommus.insert(scope, name.clone());
                 }
             }
+            iommus.insert(Scope::Unattributed(name.clone()), name.clone());
             captions.insert(Scope::Pmu(name.clone()), lines);
         }
         Self {
@@ -51,14 +52,14 @@ impl Table {
         }
     }
 
-    /// Whether the scope is a device, and none of its IOMMU's devices has traffic.
+    /// Whether the scope is an empty remainder, or a device of an IOMMU that has counted nothing.
     fn hides(&self, scope: &ScopeRows, rows: &Rows<'_>) -> bool {
         let Some(iommu) = self.iommus.get(&scope.scope).filter(|_| scope.is_idle()) else {
             return false;
         };
         let mut neighbours =
             rows.scopes.iter().filter(|s| self.iommus.get(&s.scope) == Some(iommu));
-        neighbours.all(ScopeRows::is_idle)
+        matches!(scope.scope, Scope::Unattributed(_)) || neighbours.all(ScopeRows::is_idle)
     }
 }
 
@@ -84,14 +85,15 @@ impl Printer for Table {
         self.layout.set_columns(&columns[skipped..]);
 
         let mut hidden = 0;
-        for (at, scope) in rows.scopes.iter().enumerate() {
+        let mut is_first_scope = true;
+        for scope in rows.scopes {
             if self.hides(scope, rows) {
-                hidden += 1;
+                hidden += usize::from(matches!(scope.scope, Scope::Device(_)));
                 continue;
             }
             let repeats = matches!(scope.scope, Scope::Device(_));
             let caption = self.captions.get(&scope.scope).filter(|_| first || repeats);
-            if at == hidden || rows.metrics.len() > 1 || caption.is_some() {
+            if std::mem::take(&mut is_first_scope) || rows.metrics.len() > 1 || caption.is_some() {
                 writeln!(out)?;
             }
             for line in caption.into_iter().flatten() {
@@ -109,7 +111,7 @@ impl Printer for Table {
             }
         }
         if hidden > 0 {
-            writeln!(out, "\n# {hidden} devices behind idle IOMMUs are left out")?;
+            writeln!(out, "\n# {hidden} devices are left out, behind IOMMUs that counted 0")?;
         }
         if let Some(time) = rows.time().filter(|_| !self.by_interval) {
             writeln!(out, "\n# over {} s", Significant(time - rows.start_ns as f64 / 1e9))?;

@@ -8,7 +8,7 @@ use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Missing, Models, Node};
 use super::exposition::{Exposition, Kind, Labels};
 use super::places::Places;
 use crate::analyze::evaluate::Evaluator;
-use crate::model::event::name::is_iommu_event;
+use crate::model::driver::is_iommu_event;
 use crate::model::host::{Host, PciAddress};
 use crate::model::sample::Sample;
 use crate::model::scope::{Division, Scope};

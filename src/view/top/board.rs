@@ -7,7 +7,7 @@ use metrics_dsl::MetricDef;
 
 use crate::analyze::evaluate::{Evaluator, ScopeRows};
 use crate::analyze::notes::plan_notes;
-use crate::model::event::name::is_iommu_event;
+use crate::model::driver::is_iommu_event;
 use crate::model::sample::{Header, Plan, Sample};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;

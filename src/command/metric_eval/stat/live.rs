@@ -32,7 +32,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
     let selection = select(args, catalogue, &host)?;
     let division = args.scope.division(&host)?.unwrap_or_default();
-    let options = options(args, &host, &division)?;
+    let options = options(args, &division)?;
     // Before signals are caught, since opening a named pipe waits for its reader.
     let file = open_output(args, definitions)?;
     let destination = args.record.open(definitions, args.output.file.as_deref())?;
@@ -88,7 +88,10 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let counted = count();
     let recorded = recorded.and(recording.map_or(Ok(()), Recording::finish));
     let status = live.close();
-    let printed = printed.and_then(|()| sink.finish());
+    // A plain run has not looked at the devices, which may explain why it saw nothing.
+    let host =
+        || if names_devices { Ok(live.header().host.clone()) } else { Host::discover(&sysfs) };
+    let printed = printed.and_then(|()| sink.finish(host));
     counted.and(recorded).and(printed).map(|()| status)
 }
 
@@ -113,7 +116,7 @@ fn select(args: &Args, catalogue: &Catalogue, host: &Host) -> Result<Selection> 
     Ok(overview)
 }
 
-fn options(args: &Args, host: &Host, division: &Division) -> Result<Options> {
+fn options(args: &Args, division: &Division) -> Result<Options> {
     let milliseconds = |ms: u32| Duration::from_millis(ms.into());
     let interval = args.timing.interval.filter(|ms| *ms > 0).map(milliseconds);
     if interval.is_none() && args.timing.interval_count.is_some() {
@@ -136,7 +139,7 @@ fn options(args: &Args, host: &Host, division: &Division) -> Result<Options> {
     }
     options.traffic = match division {
         Division::Devices(named) => Traffic::Only(named.clone()),
-        Division::EachDevice => Traffic::WholeAnd(host.devices().map(|(_, d)| d.address).collect()),
+        _ if division.is_ranked() => Traffic::Busiest(Vec::new()),
         _ => Traffic::Whole,
     };
     options.period = interval.or(args.record.path().map(|_| RECORDING_PERIOD));

@@ -1,7 +1,7 @@
 //! A replay.
 
-use crate::analyze::notes::plan_notes;
-use crate::command::cli::tell;
+use crate::analyze::notes::plan_notices;
+use crate::command::cli::{notify, tell};
 use crate::command::metrics_file::Definitions;
 use crate::model::sample::{Header, Sample, Samples};
 use crate::model::scope::Division;
@@ -27,7 +27,7 @@ pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result
         let lacking = lacking.join(", ");
         tell("note", format_args!("the run also had {lacking}; --metrics-file loads definitions"));
     }
-    plan_notes(replay.plan(), &selection, &division).iter().for_each(|note| tell("note", note));
+    plan_notices(replay.plan(), &selection, &division).iter().for_each(notify);
     let by_interval = !matches!(spans, Spans::Whole);
     let out = Out::new(args, file, None);
     let mut sink = Sink::new(args, out, replay.header(), &selection, division, by_interval);
@@ -48,7 +48,7 @@ pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result
     sink.print()?;
     sink.flush()?;
     replay.take_warnings().iter().for_each(|warning| tell("warning", warning));
-    sink.finish().map(|()| 0)
+    sink.finish(|| Ok(replay.header().host.clone())).map(|()| 0)
 }
 
 /// How samples are put together for printing.

@@ -2,9 +2,11 @@
 
 use std::io::{ErrorKind, Write};
 
+use crate::analyze::dma::no_translated_dma;
 use crate::analyze::evaluate::Evaluator;
 use crate::analyze::notes::Notes;
 use crate::command::cli;
+use crate::model::host::Host;
 use crate::model::sample::{Header, Sample};
 use crate::model::scope::Division;
 use crate::model::select::Selection;
@@ -71,6 +73,8 @@ impl Sink {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => self.closed = true,
             _ => written.context(|| format!("cannot write {}", self.out.name))?,
         }
+        // At once, since a run by intervals may have no end.
+        self.notes.take_thresholds().for_each(cli::notify);
         Ok(())
     }
 
@@ -79,13 +83,19 @@ impl Sink {
     }
 
     /// Prints what is left, and the notes. Fails if no row had a value.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(mut self, host: impl FnOnce() -> Result<Host>) -> Result<()> {
         self.print()?;
         self.flush()?;
         if self.closed {
             return Ok(());
         }
-        self.notes.closing(&self.format).iter().for_each(|note| cli::tell("note", note));
+        self.notes
+            .notices(matches!(&self.format, Format::Perf(it) if !it.metric_only))
+            .iter()
+            .for_each(cli::notify);
+        if self.notes.saw_no_translated_dma() {
+            cli::notify(&no_translated_dma(&host()?));
+        }
         if self.notes.has_values() { Ok(()) } else { Err(Error::new("no metric has a value")) }
     }
 }

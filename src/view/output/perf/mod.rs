@@ -70,6 +70,7 @@ impl Perf {
             Division::Iommu => "iommu",
             Division::Instance => "cpu",
             Division::EachDevice | Division::Devices(_) => "device",
+            Division::Vms(_) => "vm",
         });
         let started = run.header.started.clone();
         Self { layout, scope_key, by_interval: run.by_interval, started, columns: None }

@@ -7,7 +7,7 @@ use metrics_dsl::Catalogue;
 use super::{Feed, Pace};
 use crate::collect::count::{Request, Session, Traffic};
 use crate::collect::host::Sysfs;
-use crate::collect::live::{Live, Options};
+use crate::collect::live::{Live, Options, Scheduler};
 use crate::model::host::Host;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
@@ -20,8 +20,7 @@ pub(in crate::view::top) struct Counters<'a> {
     catalogue: &'a Catalogue,
     period: Duration,
     /// `None` only while one session gives way to the next.
-    session: Option<Session>,
-    next_tick: Instant,
+    scheduler: Option<Scheduler>,
     pace: Pace,
 }
 
@@ -41,10 +40,10 @@ impl<'a> Counters<'a> {
         let mut board =
             Board::new(live.header().clone(), live.selection().clone(), Division::Socket);
         board.notes = live.notes();
-        let mut session = live.into_session();
-        let next_tick = session.start() + period;
-        let (sysfs, session) = (sysfs.clone(), Some(session));
-        Ok((Self { sysfs, catalogue, period, session, next_tick, pace: Pace::Running }, board))
+        let mut scheduler = Scheduler::new(live.into_session());
+        scheduler.start();
+        let (sysfs, scheduler) = (sysfs.clone(), Some(scheduler));
+        Ok((Self { sysfs, catalogue, period, scheduler, pace: Pace::Running }, board))
     }
 }
 
@@ -64,22 +63,12 @@ fn select(catalogue: &Catalogue, host: &Host, names: &[String]) -> Result<Select
 
 impl Feed for Counters<'_> {
     fn next_due(&self) -> Option<Instant> {
-        let turn = self.session.as_ref()?.next_turn();
-        Some(turn.map_or(self.next_tick, |turn| turn.min(self.next_tick)))
+        self.scheduler.as_ref().map(Scheduler::next_due)
     }
 
     fn advance(&mut self, board: &mut Board) -> Result<bool> {
-        let (Some(session), now) = (&mut self.session, Instant::now()) else { return Ok(false) };
-        if now < self.next_tick {
-            if session.next_turn().is_some_and(|turn| turn <= now) {
-                session.take_turn();
-            }
-            return Ok(false);
-        }
-        // After a late tick the beat starts anew, so that no interval is short.
-        let on_time = now < self.next_tick + self.period / 10;
-        self.next_tick = if on_time { self.next_tick } else { now } + self.period;
-        let sample = session.sample()?;
+        let Some(scheduler) = &mut self.scheduler else { return Ok(false) };
+        let Some(sample) = scheduler.advance()? else { return Ok(false) };
         let shown = self.pace.admits();
         if shown {
             board.add(sample);
@@ -95,9 +84,9 @@ impl Feed for Counters<'_> {
         let traffic = Traffic::WholeAnd(behind.map(|(_, device)| device.address).collect());
         let request = Request { traffic, period: Some(self.period), ..Request::default() };
         // The new session would find the old one's counters taken.
-        self.session = None;
+        self.scheduler = None;
         let session = Session::open(&self.sysfs, host, self.catalogue, &board.selection, request)?;
-        self.next_tick = self.session.insert(session).start() + self.period;
+        self.scheduler.insert(Scheduler::new(session)).start();
         board.forget_devices();
         if self.pace == Pace::Paused && iommu.is_some() {
             self.pace = Pace::OneMore;

@@ -16,9 +16,12 @@ pub struct ScopeArgs {
     /// A row for each IOMMU
     #[arg(long)]
     per_iommu: bool,
-    /// A row for each device, the one that misses most first
+    /// A row for each busy device, the one that misses most first, and one for each IOMMU's rest
     #[arg(long)]
     per_device: bool,
+    /// A row for each VM or user-space driver that holds devices through VFIO
+    #[arg(long)]
+    per_vm: bool,
     /// Count only these devices: PCI addresses, network interfaces or block devices
     #[arg(long, value_name = "DEV,...", value_delimiter = ',')]
     device: Vec<String>,
@@ -30,7 +33,7 @@ pub struct ScopeArgs {
 impl ScopeArgs {
     /// Whether the scopes are IOMMUs or their devices.
     pub fn is_of_iommus(&self) -> bool {
-        self.per_iommu || self.per_device || !self.device.is_empty()
+        self.per_iommu || self.per_device || self.per_vm || !self.device.is_empty()
     }
 
     pub fn is_given(&self) -> bool {
@@ -45,6 +48,9 @@ impl ScopeArgs {
     pub fn division(&self, host: &Host) -> Result<Option<Division>> {
         if !self.device.is_empty() {
             return Ok(Some(Division::Devices(host.find_devices(&self.device)?)));
+        }
+        if self.per_vm {
+            return Division::vms(host).map(Some);
         }
         let flags = [
             (self.per_socket, Division::Socket),

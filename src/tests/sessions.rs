@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use metrics_dsl::Missing;
 
-mod machine;
-
-use super::Session;
+use super::kernel::CORE_COUNTERS;
+use super::machine::{IOMMUS, Machine};
 use crate::analyze::evaluate::Evaluator;
+use crate::collect::count::Session;
 use crate::model::sample::{Group, Header, Target};
 use crate::model::scope::Division;
 use crate::store::recording::Recorder;
 use crate::view::output::{Format, PerfLayout, PerfSyntax, Run};
-use machine::{CORE_COUNTERS, IOMMUS, Machine};
 
 fn groups_on(session: &Session, cpu: u32) -> Vec<Group> {
     let groups = session.plan().groups.iter().filter(|g| g.source.target == Target::Cpu(cpu));
@@ -66,7 +65,7 @@ fn a_starved_cpu_gets_smaller_groups_until_there_is_room_again() {
     assert!(session.sample().unwrap().readings.iter().all(|r| r.as_ref().unwrap().running_ns > 0));
 
     machine.hardware.pinned.set(0);
-    std::thread::sleep(Duration::from_secs(1));
+    machine.hardware.sleep(Duration::from_secs(1));
     session.sample().unwrap();
     assert_eq!(groups_on(&session, 1), at_first);
 }

@@ -1,0 +1,188 @@
+//! Sets an IOMMU's devices against the IOMMU: what is left of its traffic, and what a device can
+//! have had while it was not counted.
+
+use metrics_dsl::Missing;
+
+use super::ledger::Account;
+use super::tally::{Tally, Total};
+use crate::model::driver::Role;
+
+/// Groups are read one after another, so even exact counts differ by a share, and by what happens
+/// in about this time.
+const SKEW: f64 = 0.002;
+const SKEW_NS: f64 = 3e6;
+
+/// Traffic is taken to vary by this share from one time slice of this length to the next.
+const VARIATION: f64 = 0.25;
+const SLICE_NS: f64 = 50e6;
+
+/// Exact counts of devices that exceed their IOMMU's by this factor show a filter that does not
+/// work, so none of them is right.
+const GROSS_EXCESS: f64 = 1.25;
+
+/// The sources of one IOMMU whose traffic is divided.
+#[derive(Debug)]
+pub(super) struct Split {
+    pub whole: usize,
+    pub unattributed: usize,
+    pub devices: Vec<usize>,
+}
+
+/// How the devices' translations compare with their IOMMU's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Balance {
+    Unknown,
+    Explained,
+    GrossExcess,
+}
+
+/// One event's rates on one IOMMU, in events a nanosecond.
+#[derive(Clone, Copy, Debug, Default)]
+struct Rates {
+    /// What the devices counted, spread over the IOMMU's window.
+    counted: f64,
+    /// What they would add, had they gone on at their own rates while they were not counted.
+    extrapolated: f64,
+    error: f64,
+    coverage: f64,
+}
+
+pub(super) struct Books<'a> {
+    pub tallies: &'a [Tally],
+    pub totals: &'a mut [Result<Total, Missing>],
+}
+
+impl Split {
+    /// Gives totals to the devices and to the remainder, for each formula.
+    pub fn attribute(&self, formulas: &[Vec<Account>], books: &mut Books<'_>) {
+        let is_total = |accounts: &&Vec<Account>| matches!(&accounts[..], [it] if it.role == Some(Role::Translated));
+        let mut totals = formulas.iter().filter(is_total);
+        let balance = totals.find_map(|accounts| self.balance(&accounts[0], books));
+        for accounts in formulas {
+            let share = self.share_of_absence(accounts, books);
+            for account in accounts.iter().filter(|account| account.role.is_some()) {
+                self.settle(account, share, balance.unwrap_or(Balance::Unknown), books);
+            }
+        }
+    }
+
+    fn balance(&self, translations: &Account, books: &Books<'_>) -> Option<Balance> {
+        let (whole, rates) = self.rates(translations, books)?.ok()?;
+        let rate = whole.rate();
+        let is_gross = rates.coverage == 1.0 && rates.counted - rates.error > GROSS_EXCESS * rate;
+        Some(match () {
+            () if is_gross => Balance::GrossExcess,
+            () if rate == 0.0 || rates.counted - rates.error > rate => Balance::Unknown,
+            () if rates.counted + rates.extrapolated + rates.error >= rate => Balance::Explained,
+            () => Balance::Unknown,
+        })
+    }
+
+    /// How much of the extrapolated traffic fits into what the IOMMU has left. A device that has
+    /// only just become busy gets none. It is one share for all of a formula's events, so that
+    /// their ratios stay as counted.
+    fn share_of_absence(&self, accounts: &[Account], books: &Books<'_>) -> f64 {
+        let (mut left, mut extrapolated) = (0.0, 0.0);
+        for (whole, rates) in accounts.iter().filter_map(|it| self.rates(it, books)?.ok()) {
+            left += whole.rate() - rates.counted;
+            extrapolated += rates.extrapolated;
+        }
+        if extrapolated > 0.0 { (left / extrapolated).clamp(0.0, 1.0) } else { 0.0 }
+    }
+
+    /// `None` where the IOMMU has no tally of the event.
+    fn rates(
+        &self,
+        account: &Account,
+        books: &Books<'_>,
+    ) -> Option<Result<(Total, Rates), Missing>> {
+        let whole = books.totals[*account.tallies.get(&self.whole)?];
+        Some(whole.and_then(|whole| {
+            let mut rates = Rates { coverage: whole.coverage, ..Rates::default() };
+            for tally in self.device_tallies(account).filter(|it| books.tallies[*it].was_present())
+            {
+                let own = books.tallies[tally].total_while_present()?;
+                let presence = presence(own, whole);
+                rates.counted += own.rate() * presence;
+                rates.extrapolated += own.rate() * (1.0 - presence);
+                rates.error +=
+                    own.rate() * (SKEW + SKEW_NS / whole.enabled_ns) + sampling_error(own);
+                rates.coverage = rates.coverage.min(own.coverage * presence);
+            }
+            if rates.counted > 0.0 {
+                rates.error += sampling_error(whole);
+            }
+            Ok((whole, rates))
+        }))
+    }
+
+    fn settle(&self, account: &Account, share: f64, balance: Balance, books: &mut Books<'_>) {
+        let Some(rates) = self.rates(account, books) else { return };
+        let whole = account.tallies.get(&self.whole).and_then(|it| books.totals[*it].ok());
+        let refusal = match (account.role, balance) {
+            (Some(Role::Unattributable), _) => Err(Missing::NoPmu),
+            (_, Balance::GrossExcess) => Err(Missing::Overcounted),
+            _ => Ok(()),
+        };
+        let remainder = refusal.and(rates).and_then(|(whole, rates)| {
+            let rate = whole.rate() - rates.counted - share * rates.extrapolated;
+            // Without translations of its own, the rest has no lookups or walks either.
+            let follows =
+                balance == Balance::Explained && account.role == Some(Role::PartOfTranslation);
+            let count = match () {
+                () if rates.counted == 0.0 => whole.count,
+                () if follows || rate.abs() <= rates.error => 0.0,
+                () if rate < 0.0 => return Err(Missing::Overcounted),
+                () => rate * whole.enabled_ns,
+            };
+            Ok(Total::over(whole.enabled_ns, count, rates.coverage))
+        });
+        if let Some(tally) = account.tallies.get(&self.unattributed) {
+            books.totals[*tally] = remainder;
+        }
+        for tally in self.device_tallies(account) {
+            books.totals[tally] = refusal.and_then(|()| match books.tallies[tally] {
+                own if own.was_present() => {
+                    Ok(fill_absence(own.total_while_present()?, whole, share))
+                }
+                // What was never counted apart is within the remainder, which may leave it nothing.
+                _ => remainder.and_then(|rest| {
+                    if rest.count == 0.0 { Ok(rest) } else { Err(Missing::NeverScheduled) }
+                }),
+            });
+        }
+    }
+
+    fn device_tallies<'a>(&'a self, account: &'a Account) -> impl Iterator<Item = usize> + 'a {
+        self.devices.iter().filter_map(|device| account.tallies.get(device).copied())
+    }
+}
+
+/// The share of its IOMMU's window for which a device was followed.
+fn presence(device: Total, whole: Total) -> f64 {
+    let absent_ns = whole.enabled_ns - device.enabled_ns;
+    if absent_ns > SKEW * whole.enabled_ns + SKEW_NS {
+        device.enabled_ns / whole.enabled_ns
+    } else {
+        1.0
+    }
+}
+
+fn fill_absence(own: Total, whole: Option<Total>, share: f64) -> Total {
+    match whole.map(|whole| (whole.enabled_ns, presence(own, whole))) {
+        Some((window_ns, presence)) if presence < 1.0 => {
+            let count = own.count + share * own.rate() * (window_ns - own.enabled_ns);
+            Total::over(window_ns, count, own.coverage * presence)
+        }
+        _ => own,
+    }
+}
+
+/// By how much the rate of an estimate may be off: from the slices that it missed, and from the
+/// fewness of its events.
+fn sampling_error(total: Total) -> f64 {
+    let missed = 1.0 - total.coverage;
+    let slices = (total.running_ns / SLICE_NS).max(1.0);
+    let events = (total.count * total.coverage).max(1.0);
+    total.rate() * (missed * VARIATION / slices.sqrt() + 2.0 * (missed / events).sqrt())
+}

@@ -1,0 +1,19 @@
+//! Another vendor's IOMMU, which exists only in tests. Its instances are `acme.a`, `acme.b`, ...
+
+use super::{Driver, IommuDriver, Placement, Role, generic};
+
+pub(super) const DRIVER: Driver = Driver {
+    families: &["acme"],
+    strip_instance: |pmu| Some(pmu.split_once('.')?.0),
+    placement: Placement::PciDevice,
+    stop_to_read: true,
+    user_multiplexing: true,
+    impossible_count: Some(1 << 31),
+    iommu: Some(&IommuDriver {
+        class_name: |instance| instance.replace("acme.", "unit-"),
+        filter_terms: |id, mask| format!("requester={id},compare={mask}"),
+        selector: "event",
+        roles: &[("requests", 1, Role::Translated), ("flushes", 2, Role::Unattributable)],
+    }),
+    ..generic::DRIVER
+};
