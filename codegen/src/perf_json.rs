@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
+use metrics_dsl::perf_names::is_our_own;
 use metrics_dsl::{Catalogue, Constraint, MetricDef, UnsafeInPerf, Zen, is_tracepoint};
 use serde::Serialize;
 
@@ -64,10 +65,11 @@ pub fn files<'a>(catalogue: &'a Catalogue) -> Result<Vec<GeneratedFile>, Error> 
     Ok(files)
 }
 
-/// A tracepoint that the metric reads. perf takes the name after its colon for modifiers, so such a
-/// metric would fail its whole group, and perf's own tests.
+/// A tracepoint that the metric reads, or an event that only metric-eval counts. perf takes the name
+/// after a tracepoint's colon for modifiers, so such a metric would fail its whole group, and perf's
+/// own tests.
 pub fn tracepoint(metric: &MetricDef) -> Option<&str> {
-    metric.all_events().find(|event| is_tracepoint(event))
+    metric.all_events().find(|event| is_tracepoint(event) || is_our_own(event))
 }
 
 /// The folder of a generation, below perf's `pmu-events`.

@@ -1,5 +1,6 @@
 //! Static Rust tables, so that a program parses nothing at start-up.
 
+use metrics_dsl::finding::{Command, Condition, FindingDef};
 use metrics_dsl::{
     Catalogue, Definitions, EventDef, EventUnit, Example, Formula, GroupDef, Input, MetricDef,
     ModelRange, Models, Node, PmuDef, RangeDef, RelationDef, Text, Unit,
@@ -37,6 +38,7 @@ pub fn all_tables(definitions: &Definitions) -> Result<String, syn::Error> {
     let event_units = list(&definitions.event_units, event_unit);
     let relations = list(&definitions.relations, relation);
     let ranges = list(&definitions.ranges, range);
+    let findings = list(&definitions.findings, finding);
     let file = syn::parse2(quote! {
         #[allow(clippy::approx_constant)]
         static DEFINITIONS: std::sync::LazyLock<metrics_dsl::Definitions> =
@@ -47,6 +49,7 @@ pub fn all_tables(definitions: &Definitions) -> Result<String, syn::Error> {
                 all.event_units = #event_units;
                 all.relations = #relations;
                 all.ranges = #ranges;
+                all.findings = #findings;
                 all
             });
     })?;
@@ -133,6 +136,28 @@ fn range(range: &RangeDef) -> TokenStream {
     let (metric, models) = (text(&range.metric), models(range.models));
     let [low, high] = [range.low, range.high].map(|end| option(end.as_ref(), |end| number(*end)));
     quote!(RangeDef { metric: #metric, models: #models, low: #low, high: #high })
+}
+
+fn finding(finding: &FindingDef) -> TokenStream {
+    let FindingDef { name, summary, cause, remedy, price, unless, evidence, .. } = finding;
+    let [name, summary, cause, remedy, price] = [name, summary, cause, remedy, price].map(text);
+    let [unless, evidence] = [unless, evidence].map(|names| list(names, text));
+    let severity = variant(finding.severity);
+    let conditions = list(&finding.conditions, |it: &Condition| {
+        let (level, models, formula) = (variant(it.level), models(it.models), formula(&it.formula));
+        quote!(finding::Condition { level: finding::Level::#level, models: #models, formula: #formula })
+    });
+    let commands = list(&finding.commands, |it: &Command| {
+        let (text, condition) = (text(&it.text), option(it.condition.as_ref(), formula));
+        quote!(finding::Command { text: #text, condition: #condition })
+    });
+    quote! {
+        finding::FindingDef {
+            name: #name, severity: finding::Severity::#severity, summary: #summary, cause: #cause,
+            conditions: #conditions, unless: #unless, evidence: #evidence, remedy: #remedy,
+            commands: #commands, price: #price,
+        }
+    }
 }
 
 fn group(group: &GroupDef) -> TokenStream {

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
+use crate::finding::FindingDef;
 use crate::{Catalogue, Formula, List, Models, Text};
 
 /// A [`Catalogue`], with the facts about its events and metrics.
@@ -17,6 +18,8 @@ pub struct Definitions {
     pub relations: List<RelationDef>,
     /// The metrics that have a `#[range]`.
     pub ranges: List<RangeDef>,
+    /// The problems that can be told from counts.
+    pub findings: List<FindingDef>,
 }
 
 /// What one count of an event stands for.

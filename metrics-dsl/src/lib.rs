@@ -49,6 +49,7 @@ mod diff;
 mod dimension;
 mod encoding;
 mod expr;
+pub mod finding;
 mod formula;
 mod graph;
 mod import;

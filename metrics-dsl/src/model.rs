@@ -4,6 +4,7 @@ use std::ops::RangeBounds;
 
 use crate::expr::Term;
 use crate::source::Span;
+use crate::syntax::Finding;
 use crate::{Code, Comparison, Constraint, Expr, Models, Unit};
 
 /// The keys of a metric's JSON that only perf acts on. They are carried through unchanged.
@@ -93,6 +94,7 @@ pub struct Event {
     pub(crate) cost: bool,
     pub(crate) scale: Option<f64>,
     pub(crate) unit: Option<String>,
+    pub(crate) filter: Option<String>,
 }
 
 impl Event {
@@ -107,6 +109,7 @@ impl Event {
             cost: false,
             scale: None,
             unit: None,
+            filter: None,
         }
     }
 
@@ -232,6 +235,7 @@ pub(crate) enum Member {
     Formula(Head, Role, Expr),
     Metric(Box<Metric>),
     Group(MetricGroup),
+    Finding(Box<Finding>),
     Use(String, Span),
 }
 
@@ -245,6 +249,8 @@ pub(crate) enum Role {
     },
     /// Its formula is `left < right`, so that the sides are checked as those of any comparison.
     Relation(Comparison),
+    /// A formula of a finding.
+    Clause,
 }
 
 impl MetricGroup {

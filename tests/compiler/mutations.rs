@@ -97,7 +97,9 @@ fn values(catalogue: &Catalogue, metric: &MetricDef, zen: Zen) -> [Option<f32>; 
 /// `MUTATIONS=50 cargo test --test compiler mutations -- --nocapture` tries more of each kind.
 #[test]
 fn diff_reports_every_mutation_that_changes_a_value() {
-    let paths = files_below(&checkout().join("pmu-events"));
+    let mut paths = files_below(&checkout().join("pmu-events"));
+    // `diff` compares metrics, and a finding does not compile without its examples.
+    paths.retain(|path| !path.ends_with("findings.metrics"));
     let texts: Vec<String> = paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect();
     let (all, old) = (mutations(&texts), builtin());
     let each = std::env::var("MUTATIONS").map_or(6, |count| count.parse().unwrap());

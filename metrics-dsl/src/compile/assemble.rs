@@ -13,7 +13,7 @@ use crate::quantity::Quantity;
 use crate::rules::Rules;
 use crate::{
     BinaryOp, Code, Diagnostic, Formula, List, Metric, MetricDef, Models, Node, RangeDef,
-    RelationDef, Text, Zen, limits,
+    RelationDef, Text, Zen, limits, perf_names,
 };
 
 #[derive(Default)]
@@ -21,13 +21,16 @@ pub(super) struct Assembled {
     pub metrics: Vec<MetricDef>,
     pub relations: Vec<RelationDef>,
     pub ranges: Vec<RangeDef>,
+    /// For each definition that is a finding's clause, its formula on each range of models.
+    pub clauses: Vec<Vec<(Models, Formula)>>,
 }
 
-/// What became of one metric or relation.
+/// What became of one metric, relation or clause.
 #[derive(Clone, Default)]
 struct Variants {
     compiled: Vec<MetricDef>,
     relations: Vec<RelationDef>,
+    clauses: Vec<(Models, Formula)>,
     lacks: Vec<Lack>,
 }
 
@@ -89,6 +92,9 @@ pub(super) fn all(
                             model.report,
                         )
                     }),
+                (None, Role::Clause) => root
+                    .and_then(|root| model.clause(definition, root.id, &mut bytes))
+                    .map(|it| all[at].add_clause(it, zen, model.report.one_model(offered, zen))),
                 _ => continue,
             };
             if all[at].lacks.len() < 8 {
@@ -108,11 +114,12 @@ pub(super) fn all(
     unused::report(symbols, report);
     let mut assembled = Assembled::default();
     for (definition, variants) in symbols.definitions.iter().zip(&mut all) {
-        // A relation holds on the models that have its events. It needs only one.
-        if variants.relations.is_empty() {
+        // A relation or a clause holds on the models that have its events. It needs only one.
+        if variants.relations.is_empty() && variants.clauses.is_empty() {
             variants.lacks.iter().for_each(|lack| lacks::report(definition, lack, report));
         }
         assembled.relations.append(&mut variants.relations);
+        assembled.clauses.push(std::mem::take(&mut variants.clauses));
     }
     relations::inherit(&mut assembled.relations, base_relations);
 
@@ -142,6 +149,16 @@ pub(super) fn all(
 }
 
 impl Variants {
+    fn add_clause(&mut self, formula: Formula, zen: Option<Zen>, models: Models) {
+        let before = zen.map(|Zen(zen)| Zen(zen - 1));
+        match self.clauses.last_mut() {
+            Some((last, same)) if last.contains(before) && *same == formula => {
+                *last = last.hull(models)
+            }
+            _ => self.clauses.push((models, formula)),
+        }
+    }
+
     fn add(&mut self, metric: MetricDef, definition: &Definition, report: &mut Report) {
         let Some(previous) = self.compiled.last_mut() else { return self.compiled.push(metric) };
         if previous.formula == metric.formula && previous.threshold == metric.threshold {
@@ -208,11 +225,28 @@ impl Lowerer<'_> {
 
         let unit = units::check_unit(metric, &compiled.formula, quantity, rules);
         let counters = counters::check(&self.symbols.events, head, &compiled, self.zen);
-        let in_perf = (!rules.is_json).then(|| self.check_for_perf(metric, &compiled, bytes));
+        let is_for_perf = !rules.is_json && !compiled.all_events().any(perf_names::is_our_own);
+        let in_perf = is_for_perf.then(|| self.check_for_perf(metric, &compiled, bytes));
         for diagnostic in [unit, counters, in_perf.flatten()].into_iter().flatten() {
             self.report.add(rules, diagnostic);
         }
         Ok(compiled)
+    }
+
+    fn clause(
+        &mut self,
+        user: &Definition,
+        root: Id,
+        bytes: &mut usize,
+    ) -> Result<Formula, Vec<Lack>> {
+        let formula = self.extract(root, user, bytes)?;
+        for case in &user.examples {
+            *bytes += size_of_val(formula.nodes()) + 64 * case.given.len();
+            if *bytes <= limits::COMPILED_BYTES {
+                self.example(case, user, root, 1.0);
+            }
+        }
+        Ok(formula)
     }
 
     /// The two sides of a relation.

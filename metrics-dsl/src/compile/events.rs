@@ -144,7 +144,7 @@ impl Events {
     }
 
     fn declare_event(&mut self, event: Event, outer: Models, report: &mut Report) {
-        let (rules, Event { head, pmu, terms, known_as, cost, scale, unit }) =
+        let (rules, Event { head, pmu, terms, known_as, cost, scale, unit, filter }) =
             (Rules::default(), event);
         if pmu.len() > crate::limits::NAME_BYTES {
             return;
@@ -163,6 +163,7 @@ impl Events {
         if report.check_name(rules, &head.name, &head.span, "_.") {
             report.check_name(rules, &name, &head.span, "_.:-/,=");
         }
+        let name = filter.map_or(name.clone(), |filter| format!("{name}/filter={filter}/"));
         let event = EventDef {
             name: name.into(),
             path: path.into(),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::lower::{Lowerer, Site};
 use super::resolve::Meaning;
 use super::symbols::Definition;
+use crate::finding::{DEFAULT_MIN_RATE, MIN_RATE};
 use crate::graph::Id;
 use crate::model::Case;
 use crate::print::number;
@@ -74,6 +75,9 @@ impl Lowerer<'_> {
         let result = formula.evaluate(&mut Scratch::default(), |at| {
             let input = &formula.inputs()[at];
             let Input::Literal(name) = input else { return Err(unset_input(&mut unset, input)) };
+            if name == MIN_RATE {
+                return Number::new(DEFAULT_MIN_RATE);
+            }
             let set = name.parse().ok().and_then(|at: usize| given.get(at));
             set.map_or_else(|| Err(unset_input(&mut unset, input)), |it| Number::new(it.value))
         });

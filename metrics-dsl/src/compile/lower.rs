@@ -5,6 +5,7 @@ use super::resolve::Meaning;
 use super::symbols::{Definition, Symbols};
 use super::{misreading, no_data, units};
 use crate::expr::{EventUse, Kind, Query};
+use crate::finding::MIN_RATE;
 use crate::graph::{Graph, Id};
 use crate::model::Role;
 use crate::quantity::Quantity;
@@ -186,6 +187,13 @@ impl Lowerer<'_> {
                 return Some(Operand::new(self.graph.number(*value), **unit));
             }
             Kind::Event(usage) => return self.name(&usage.path, expr, site),
+            // A floor suits a rate of any unit, as a constant does.
+            Kind::Literal(name)
+                if site.user.role == Role::Clause && name.eq_ignore_ascii_case(MIN_RATE) =>
+            {
+                let id = self.graph.input(Input::Literal(MIN_RATE.into()));
+                return Some(Operand::new(id, Quantity::constant(f64::NAN)));
+            }
             Kind::Literal(name) if !perf_names::LITERALS.contains(&&*name.to_ascii_lowercase()) => {
                 let near = self.report.nearest(name, perf_names::LITERALS.into_iter());
                 Diagnostic::new(Code::UnknownName, format!("there is no literal `#{name}`"))

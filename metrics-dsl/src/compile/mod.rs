@@ -6,6 +6,7 @@ mod copied;
 mod counters;
 mod events;
 mod examples;
+mod findings;
 mod lacks;
 mod lower;
 mod misreading;
@@ -146,7 +147,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// As [`Self::finish`], with what is stated about the catalogue: the ranges of the new metrics,
-    /// and every unit and relation.
+    /// and every unit, relation and finding.
     pub fn finish_all(self) -> (Option<Definitions>, Vec<Diagnostic>) {
         let Self { base, facts, tree, mut files, mut perf, mut report, .. } = self;
         let mut cpu_models: Vec<_> =
@@ -166,6 +167,7 @@ impl<'a> Compiler<'a> {
         events.add_undeclared(tree.into_iter().flat_map(PerfTree::events));
         let symbols = Symbols::define(base, events, files, perf, &mut report);
         let assembled = assemble::all(&symbols, &facts.relations, &mut report);
+        let findings = findings::all(&symbols, &assembled.clauses, &facts.findings, &mut report);
         wrong_events::report(tree, &symbols, &assembled.metrics, &mut report);
         copied::report(&symbols, &mut report);
 
@@ -180,6 +182,7 @@ impl<'a> Compiler<'a> {
             event_units: symbols.events.units.into_values().collect(),
             relations: assembled.relations.into(),
             ranges: assembled.ranges.into(),
+            findings: findings.into(),
         });
         (definitions, report.into_diagnostics())
     }

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use super::events::{Events, Index};
 use super::report::{Report, missing_description};
 use crate::expr::Kind;
-use crate::model::{Head, Member, Role};
+use crate::model::{Case, Head, Member, Role};
 use crate::rules::Rules;
 use crate::source::Span;
-use crate::syntax::File;
+use crate::syntax::{File, Finding};
 use crate::{
     Catalogue, Code, Diagnostic, Expr, GroupDef, Metric, MetricDef, MetricGroup, Models, perf_json,
 };
@@ -25,18 +25,22 @@ pub(super) struct Symbols<'a> {
     pub metrics: Index,
     /// Metrics of the base catalogue that are `use`d in a scope.
     pub borrowed: Vec<(&'a MetricDef, usize)>,
+    /// Each finding, and the position of its first clause among the definitions.
+    pub findings: Vec<(Finding, usize)>,
     relations: Index,
     groups_by_name: Index,
     group_spans: Vec<Span>,
     uses: Vec<(String, Span, usize)>,
 }
 
-/// A `let`, a function, a relation or a metric.
+/// A `let`, a function, a relation, a metric or a finding's clause.
 pub(super) struct Definition {
     pub head: Head,
     pub role: Role,
     pub formula: Expr,
     pub metric: Option<Box<Metric>>,
+    /// Those of a finding's clause.
+    pub examples: Vec<Case>,
     pub rules: Rules,
     pub scope: usize,
     /// The scopes, besides its own, whose groups hold it.
@@ -55,7 +59,16 @@ pub(super) struct Scope {
 impl Definition {
     fn new(head: Head, role: Role, formula: Expr, scope: usize, rules: Rules) -> Self {
         let rules = rules.allowing(&head.allowed);
-        Self { head, role, formula, metric: None, rules, scope, also_in: Vec::new() }
+        Self {
+            head,
+            role,
+            formula,
+            metric: None,
+            examples: Vec::new(),
+            rules,
+            scope,
+            also_in: Vec::new(),
+        }
     }
 
     /// Whether it stands for a statement with a syntax error.
@@ -88,6 +101,7 @@ impl<'a> Symbols<'a> {
             scopes: Vec::new(),
             metrics: Index::default(),
             borrowed: Vec::new(),
+            findings: Vec::new(),
             relations: Index::default(),
             groups_by_name: Index::default(),
             group_spans: Vec::new(),
@@ -132,6 +146,7 @@ impl<'a> Symbols<'a> {
                 }
                 Member::Metric(metric) => self.add_metric(metric, scope, rules, report),
                 Member::Group(group) => self.add_group(group, scope, rules, report),
+                Member::Finding(finding) => self.add_finding(*finding, scope, rules, report),
                 Member::Use(name, span) => self.uses.push((name, span, scope)),
             }
         }
@@ -171,6 +186,20 @@ impl<'a> Symbols<'a> {
         };
         let scope = self.open(Some(outer), Some(group), models);
         self.add_members(members, scope, rules, report);
+    }
+
+    fn add_finding(&mut self, finding: Finding, scope: usize, rules: Rules, report: &mut Report) {
+        let first = self.definitions.len();
+        for clause in &finding.clauses {
+            let head = Head {
+                models: report.narrow(rules, Models::Any, &clause.head),
+                ..clause.head.clone()
+            };
+            let definition =
+                Definition::new(head, Role::Clause, clause.formula.clone(), scope, rules);
+            self.definitions.push(Definition { examples: clause.examples.clone(), ..definition });
+        }
+        self.findings.push((finding, first));
     }
 
     fn push_group(&mut self, group: GroupDef, span: Span) -> usize {

@@ -48,6 +48,16 @@ pub fn raw_config(name: &str) -> Option<u64> {
     u64::from_str_radix(name.strip_prefix('r')?.trim_start_matches("0x"), 16).ok()
 }
 
+/// Whether only metric-eval can count an event under this name: one that no PMU has, or a
+/// tracepoint with a filter.
+pub fn is_our_own(event: &str) -> bool {
+    matches!(
+        EventName::parse(event).form,
+        Form::Terms { pmu: "device" | "log" | "profile", .. }
+            | Form::Tracepoint { filter: Some(_), .. }
+    )
+}
+
 /// Whether an event is a tracepoint: `system:name`.
 pub fn is_tracepoint(event: &str) -> bool {
     matches!(EventName::parse(event).form, Form::Tracepoint { .. })

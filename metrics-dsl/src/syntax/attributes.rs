@@ -10,12 +10,13 @@ use crate::source::Span;
 use crate::{Code, Constraint, Diagnostic, Expr, Models, nearest};
 
 /// Each attribute, and the definitions that take it.
-const PLACES: [(&str, &[&str]); 13] = [
-    ("allow", &["fn", "group", "let", "metric", "relation"]),
+const PLACES: [(&str, &[&str]); 14] = [
+    ("allow", &["fn", "group", "let", "metric", "relation", "when"]),
     ("constraint", &["metric"]),
     ("cost", &["event"]),
     ("counters", &["pmu"]),
-    ("example", &["metric"]),
+    ("example", &["metric", "when"]),
+    ("filter", &["event"]),
     ("overview", &["group"]),
     ("perf", &["metric"]),
     ("range", &["metric"]),
@@ -23,7 +24,7 @@ const PLACES: [(&str, &[&str]); 13] = [
     ("terms", &["pmu"]),
     ("threshold", &["metric"]),
     ("unit", &["event"]),
-    ("zen", &["event", "fn", "group", "let", "metric", "pmu", "relation", "tracepoints"]),
+    ("zen", &["event", "fn", "group", "let", "metric", "pmu", "relation", "tracepoints", "when"]),
 ];
 
 /// What has been said of the next definition.
@@ -37,6 +38,7 @@ pub(super) struct Attributes {
     pub constraint: Option<Constraint>,
     pub counters: Option<u32>,
     pub examples: Vec<Case>,
+    pub filter: Option<(String, Span)>,
     pub perf_keys: Vec<(&'static str, String)>,
     pub range: Option<ValueRange>,
     pub scale: Option<f64>,
@@ -108,6 +110,7 @@ impl Reader<'_> {
             ("threshold", _) => into.threshold = Some(self.formula(body.first(Rule::formula))),
             ("range", _) => into.range = self.value_range(body),
             ("unit", _) => into.unit = body.first(Rule::string).map(|it| it.unquoted().to_owned()),
+            ("filter", _) => into.filter = self.filter(body),
             ("scale", _) => into.scale = self.scale(body),
             ("perf", _) => {
                 for key in body.all(Rule::key) {
@@ -149,7 +152,7 @@ impl Reader<'_> {
         }
     }
 
-    fn one_of<T: Copy>(&mut self, word: &Node, choices: &[(&str, T)]) -> Option<T> {
+    pub(super) fn one_of<T: Copy>(&mut self, word: &Node, choices: &[(&str, T)]) -> Option<T> {
         let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.text));
         if chosen.is_none() {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
@@ -206,6 +209,17 @@ impl Reader<'_> {
                 Some(ValueRange { low, high, span: self.span_of(node) })
             }
             _ => self.bad_value(node, "a range of values is written `0..=100`, `0..` or `..=100`"),
+        }
+    }
+
+    /// The kernel checks the fields and the operators, when the event is opened.
+    fn filter(&mut self, attribute: &Node) -> Option<(String, Span)> {
+        let node = attribute.first(Rule::string)?;
+        match node.unquoted().trim() {
+            "" => {
+                self.bad_value(node, "a filter tests the tracepoint's fields, as in `size > 4096`")
+            }
+            filter => Some((filter.to_owned(), self.span_of(node))),
         }
     }
 

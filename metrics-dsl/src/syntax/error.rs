@@ -8,8 +8,25 @@ use super::grammar::Rule;
 use crate::source::Span;
 use crate::{Code, Diagnostic, nearest};
 
-pub(super) const KEYWORDS: [&str; 10] =
-    ["event", "fn", "group", "let", "metric", "pmu", "relation", "tracepoints", "use", "zen"];
+pub(super) const KEYWORDS: [&str; 17] = [
+    "command",
+    "event",
+    "evidence",
+    "finding",
+    "fn",
+    "group",
+    "let",
+    "metric",
+    "pmu",
+    "price",
+    "relation",
+    "remedy",
+    "tracepoints",
+    "unless",
+    "use",
+    "when",
+    "zen",
+];
 
 /// `span_of` places a range of `text` in its source.
 pub(super) fn syntax_error(
@@ -56,6 +73,12 @@ pub(super) fn syntax_error(
         _ if token == "@" => error.help("an event is written `pmu::name`"),
         _ if token == "\"" && rules.contains(&Rule::string) => {
             error.help("close the text with `\"` on the same line")
+        }
+        _ if last_line.trim_start().starts_with("finding ") => {
+            error.help("a finding starts with `finding name: warning {`, or with `error`")
+        }
+        _ if last_line.trim_start().starts_with("when ") && rules.contains(&Rule::colon) => {
+            error.help("a condition is written `when device: ...;`, or with `iommu` or `host`")
         }
         _ if rules.contains(&Rule::colon) => {
             error.help("give the metric a unit: `metric name: \"unit\" = ...`")
@@ -109,10 +132,12 @@ fn name(rule: Rule) -> &'static str {
         alias | kw_as => "`as`",
         kw_family => "`family`",
         kw_models => "`models`",
-        word | dotted | argument | constant | key | term => "a name",
+        word | dotted | argument | constant | key | term | cited => "a name",
         zen | example | threshold | value_range | unit | scale | perf | other | kw_zen
-        | kw_example | kw_threshold | kw_range | kw_unit | kw_scale | kw_perf => "an attribute",
-        string => "text in double quotes",
+        | kw_example | kw_threshold | kw_range | kw_unit | kw_scale | kw_perf | filter
+        | kw_filter => "an attribute",
+        provided => "`if`",
+        string | sentence => "text in double quotes",
         integer => "a whole number",
         signed | number => "a number",
         range | bounds => "a range such as `2..`",

@@ -4,6 +4,7 @@ use std::mem;
 use std::ops::RangeBounds;
 
 use super::attributes::Attributes;
+use super::finding::Finding;
 use super::formula::{FUNCTIONS, OWN_FUNCTIONS};
 use super::grammar::Rule;
 use super::reader::Reader;
@@ -39,6 +40,7 @@ pub(super) fn read(source: &Source, tree: Tree) -> File {
         file: File::default(),
         groups: Vec::new(),
         block: None,
+        finding: None,
         attributes: Attributes::default(),
         has_skipped: false,
     };
@@ -74,6 +76,8 @@ struct FileParser<'a> {
     groups: Vec<MetricGroup>,
     /// The open block of events.
     block: Option<Block>,
+    /// The open finding.
+    finding: Option<Finding>,
     attributes: Attributes,
     /// Text that was skipped may hold braces, so those can no longer be matched.
     has_skipped: bool,
@@ -104,6 +108,15 @@ impl FileParser<'_> {
                     events: Vec::new(),
                 });
             }
+            Rule::finding => {
+                self.close_finding();
+                self.finding = Some(self.reader.finding(node, head, &attributes));
+            }
+            Rule::finding_part => {
+                if let Some(finding) = &mut self.finding {
+                    self.reader.finding_part(node, attributes, finding);
+                }
+            }
             Rule::end => drop(self.close()),
             Rule::binding => {
                 let formula = self.reader.formula(node.first(Rule::formula));
@@ -133,6 +146,13 @@ impl FileParser<'_> {
                     let help = "a term can have a name for its value where the event is used";
                     self.reader.error(error.at(name.span(), "").help(help));
                 }
+                if let (Some((_, span)), Some(Block { is_tracepoints: false, .. })) =
+                    (&attributes.filter, &self.block)
+                {
+                    let error =
+                        Diagnostic::new(Code::BadAttribute, "only a tracepoint takes a filter");
+                    self.reader.error(error.at(span, ""));
+                }
                 let alias = node.first(Rule::alias).and_then(|it| it.first(Rule::string));
                 self.add_event(Event {
                     head,
@@ -142,6 +162,7 @@ impl FileParser<'_> {
                     cost: attributes.has("cost"),
                     scale: attributes.scale,
                     unit: attributes.unit,
+                    filter: attributes.filter.map(|(filter, _)| filter),
                 });
             }
             Rule::member => self.add(Member::Use(head.name, head.span)),
@@ -155,10 +176,13 @@ impl FileParser<'_> {
         match rule {
             _ if self.has_skipped => None,
             Rule::EOI => None,
+            Rule::finding_part => self.finding.is_none().then_some("outside a `finding`"),
+            Rule::end if self.finding.is_some() => None,
+            _ if self.finding.is_some() => Some("inside a finding"),
             Rule::end => (!in_block && !in_group).then_some("here: nothing is open"),
             Rule::event => (!in_block).then_some("outside a `pmu` or `tracepoints` block"),
             _ if in_block => Some("among events"),
-            Rule::pmu | Rule::cpus => in_group.then_some("inside a group"),
+            Rule::pmu | Rule::cpus | Rule::finding => in_group.then_some("inside a group"),
             Rule::member => (!in_group).then_some("outside a group"),
             _ => None,
         }
@@ -231,8 +255,18 @@ impl FileParser<'_> {
         block.events.push(event);
     }
 
-    /// Ends the innermost block or group, if one is open.
+    fn close_finding(&mut self) -> Option<Head> {
+        let finding = Finding { is_broken: self.has_skipped, ..self.finding.take()? };
+        let head = finding.head.clone();
+        self.add(Member::Finding(Box::new(finding)));
+        Some(head)
+    }
+
+    /// Ends the innermost finding, block or group, if one is open.
     fn close(&mut self) -> Option<Head> {
+        if self.finding.is_some() {
+            return self.close_finding();
+        }
         if let Some(block) = self.block.take() {
             let head = block.pmu.head.clone();
             self.file.blocks.push(block);

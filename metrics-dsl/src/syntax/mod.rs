@@ -3,6 +3,7 @@
 mod attributes;
 mod error;
 mod file;
+mod finding;
 mod formula;
 mod grammar;
 mod printer;
@@ -11,6 +12,7 @@ mod screen;
 mod tree;
 
 pub(crate) use file::{Block, File};
+pub(crate) use finding::{Finding, Purpose};
 pub(crate) use formula::{FUNCTIONS, OWN_FUNCTIONS};
 pub(crate) use reader::Reader;
 pub(crate) use screen::too_nested;

@@ -137,8 +137,15 @@ impl Printer {
             if at > 0 && is_spaced(parent, nodes[at - 1], node) {
                 let fits = |room| one_line(parent, &[node], room).is_some();
                 let below = WIDTH.saturating_sub(INDENT.len() * (depth + 1) + tail);
-                if matches!(node.rule, Rule::formula | Rule::alias | Rule::range)
-                    && !fits(self.room(tail + 1))
+                if matches!(
+                    node.rule,
+                    Rule::formula
+                        | Rule::alias
+                        | Rule::range
+                        | Rule::cited
+                        | Rule::sentence
+                        | Rule::provided
+                ) && !fits(self.room(tail + 1))
                     && (fits(below) || node.innermost().rule != Rule::call)
                 {
                     depth += 1;

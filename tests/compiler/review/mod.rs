@@ -54,8 +54,11 @@ fn snapshot(metrics: &[&MetricDef]) -> String {
     }
     for metric in metrics {
         lines.push(format!("\n# {} on {}", metric.name, metric.models));
-        lines.push(perf_json::entry(metric).unwrap());
         let unread = perf_json::tracepoint(metric);
+        lines.push(perf_json::entry(metric).unwrap_or_else(|error| {
+            assert!(unread.is_some(), "{error}");
+            format!("{:#}", metric.formula)
+        }));
         lines.extend(unread.map(|event| format!("not given to perf, which cannot read {event}")));
         lines.extend(values(metric));
     }

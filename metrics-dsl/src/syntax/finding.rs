@@ -1,0 +1,114 @@
+//! Reads a `finding` and the statements within it.
+
+use super::attributes::Attributes;
+use super::grammar::Rule;
+use super::reader::Reader;
+use super::tree::Node;
+use crate::finding::{Command, Level, PLACEHOLDERS, Severity};
+use crate::model::{Case, Head};
+use crate::source::Span;
+use crate::{Code, Diagnostic, Expr, nearest};
+
+/// A finding that is yet to be checked.
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    pub head: Head,
+    pub severity: Severity,
+    pub cause: String,
+    pub clauses: Vec<Clause>,
+    pub commands: Vec<String>,
+    pub unless: Vec<(String, Span)>,
+    pub evidence: Vec<(String, Span)>,
+    pub remedy: Option<String>,
+    pub price: Option<String>,
+    /// Whether a statement in it could not be read, so that its parts are not all known.
+    pub is_broken: bool,
+}
+
+/// One of a finding's formulas.
+#[derive(Clone, Debug)]
+pub(crate) struct Clause {
+    pub head: Head,
+    pub formula: Expr,
+    pub examples: Vec<Case>,
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Purpose {
+    /// It tells the finding in the scopes of these levels.
+    When(Vec<Level>),
+    /// It tells whether the command at this position applies.
+    Command(usize),
+}
+
+impl Reader<'_> {
+    pub(super) fn finding(&mut self, node: &Node, head: Head, attributes: &Attributes) -> Finding {
+        let choices = [Severity::Warning, Severity::Error].map(|it| (it.as_str(), it));
+        let severity = node.all(Rule::word).nth(1).and_then(|word| self.one_of(word, &choices));
+        Finding {
+            head,
+            severity: severity.unwrap_or(Severity::Warning),
+            cause: attributes.help(),
+            clauses: Vec::new(),
+            commands: Vec::new(),
+            unless: Vec::new(),
+            evidence: Vec::new(),
+            remedy: None,
+            price: None,
+            is_broken: false,
+        }
+    }
+
+    pub(super) fn finding_part(&mut self, node: &Node, attributes: Attributes, into: &mut Finding) {
+        let keyword = node.parts().next().unwrap_or(node);
+        let head = attributes.head(&into.head.name, self.span_of(keyword));
+        let text = Vec::from_iter(node.all(Rule::sentence).map(Node::unquoted)).join(" ");
+        let names = node.all(Rule::cited).map(|it| (it.text.to_owned(), self.span_of(it)));
+        match keyword.rule {
+            Rule::kw_unless => into.unless.extend(names),
+            Rule::kw_evidence => into.evidence.extend(names),
+            Rule::kw_when => {
+                let choices =
+                    [("device", Level::Device), ("iommu", Level::Iommu), ("host", Level::Host)];
+                let levels = node.all(Rule::word).filter_map(|word| self.one_of(word, &choices));
+                let purpose = Purpose::When(levels.collect());
+                let formula = self.formula(node.first(Rule::formula));
+                into.clauses.push(Clause { head, formula, examples: attributes.examples, purpose });
+            }
+            Rule::kw_command => {
+                self.check_placeholders(&text, node);
+                if let Some(provided) = node.first(Rule::provided) {
+                    let formula = self.formula(provided.first(Rule::formula));
+                    let purpose = Purpose::Command(into.commands.len());
+                    into.clauses.push(Clause { head, formula, examples: Vec::new(), purpose });
+                }
+                into.commands.push(text);
+            }
+            rule => {
+                let place =
+                    if rule == Rule::kw_remedy { &mut into.remedy } else { &mut into.price };
+                if place.replace(text).is_some() {
+                    let message = format!("`{}` has a {} already", into.head.name, keyword.text);
+                    self.error(Diagnostic::new(Code::DuplicateName, message).at(&head.span, ""));
+                }
+            }
+        }
+    }
+
+    fn check_placeholders(&mut self, text: &str, node: &Node) {
+        let command = Command { text: text.to_owned().into(), condition: None };
+        let Some(word) = command.placeholders().find(|word| !PLACEHOLDERS.contains(word)) else {
+            return;
+        };
+        let help = match nearest(word, PLACEHOLDERS) {
+            Some(nearest) => format!("did you mean `{{{nearest}}}`?"),
+            None => format!("the placeholders are {}", PLACEHOLDERS.join(", ")),
+        };
+        let error =
+            Diagnostic::new(Code::UnknownName, format!("there is no placeholder `{{{word}}}`"));
+        self.error(
+            error.at(&self.span_of(node.first(Rule::sentence).unwrap_or(node)), "").help(help),
+        );
+    }
+}
