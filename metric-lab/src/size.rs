@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use metric_eval::text::Significant;
+use metric_eval::text::{Significant, parse_size};
 
 const UNITS: [&str; 5] = ["B", "KB", "MB", "GB", "TB"];
 
@@ -17,18 +17,8 @@ impl FromStr for Size {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const FORM: &str =
             "a size is a whole number, then B, KB, MB, GB or TB (for 1.5GB, write 1536MB)";
-        let text = text.trim().to_ascii_uppercase();
-        let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-        let power = match unit.trim_start() {
-            _ if digits.is_empty() => return Err(FORM),
-            "" | "B" => 0,
-            "K" | "KB" | "KIB" => 1,
-            "M" | "MB" | "MIB" => 2,
-            "G" | "GB" | "GIB" => 3,
-            "T" | "TB" | "TIB" => 4,
-            _ => return Err(FORM),
-        };
-        match digits.parse::<u64>().ok().and_then(|number| number.checked_mul(1 << (10 * power))) {
+        match parse_size(text) {
+            None => Err(FORM),
             Some(0) => Err("a size must be above zero"),
             Some(bytes) if bytes < 1 << 62 => Ok(Self(bytes)),
             _ => Err("no address space is that large"),

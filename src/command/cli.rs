@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap_complete::Shell;
 
 pub use super::metrics_file::MetricsFiles;
+use super::progress;
 use crate::model::notice::Notice;
 use crate::model::text::Printable;
 use crate::{Context, Result};
@@ -15,6 +16,7 @@ use crate::{Context, Result};
 pub fn tell(label: &str, message: impl Display) {
     let text = format!("{label}: {message}");
     let lines: String = text.lines().map(|line| format!("{}\n", Printable(line))).collect();
+    progress::clear();
     let _ = io::stderr().write_all(lines.as_bytes());
 }
 
@@ -25,6 +27,7 @@ pub(crate) fn notify(notice: &Notice) {
 
 /// The exit code of a binary whose work ended so. An error is shown first.
 pub fn exit(status: Result<u8>) -> ExitCode {
+    progress::clear();
     ExitCode::from(status.unwrap_or_else(|error| {
         tell("error", &error);
         error.exit_status()
@@ -33,6 +36,7 @@ pub fn exit(status: Result<u8>) -> ExitCode {
 
 /// Writes to stdout. A closed pipe is no error: its reader has seen enough.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    progress::clear();
     let mut out = io::BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),

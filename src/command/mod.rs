@@ -5,4 +5,5 @@ pub mod definitions;
 pub mod metric_eval;
 pub mod metric_gen;
 mod metrics_file;
+mod progress;
 mod replay;

@@ -9,3 +9,4 @@ pub mod sample;
 pub mod scope;
 pub mod select;
 pub mod text;
+pub mod wall_clock;

@@ -12,6 +12,7 @@ use crate::model::driver::{Driver, Placement};
 use crate::model::event::Refusal;
 use crate::model::event::name::key;
 use crate::model::host::{Host, Location, PciAddress};
+use crate::model::wall_clock::ClockStep;
 
 /// A run, live or replayed.
 pub trait Samples {
@@ -45,6 +46,9 @@ pub struct Header {
     pub literals: BTreeMap<String, f64>,
     /// The answers to `has_event`.
     pub has_event: BTreeMap<String, bool>,
+    /// Where the wall clock parts from `started` and the samples' times.
+    #[serde(skip)]
+    pub(crate) clock_steps: Vec<ClockStep>,
 }
 
 /// One interval's readings.
@@ -158,6 +162,9 @@ pub enum Target {
     Task(u32),
     /// That of several, which perf has added up. The number tells such sums apart.
     Merged(u32),
+    /// That of CPUs in one socket and node, which a folder has added up. The number tells apart
+    /// CPUs of one place that count different events.
+    Cpus(u32),
 }
 
 impl Header {
@@ -201,7 +208,7 @@ impl fmt::Display for Source {
             Target::Cpu(cpu) | Target::Uncore(cpu) => write!(f, " on CPU{cpu}")?,
             Target::Task(0) => f.write_str(" on the command")?,
             Target::Task(thread) => write!(f, " on thread {thread}")?,
-            Target::Merged(_) => {}
+            Target::Merged(_) | Target::Cpus(_) => {}
         }
         self.device.iter().try_for_each(|device| write!(f, " for {device}"))
     }

@@ -115,7 +115,9 @@ impl Division {
     /// The division that says what a run with this plan was made for.
     pub fn natural(plan: &Plan) -> Self {
         // perf's output names CPUs and instances, and does not say where they are.
-        let is_instance = |it: &Group| it.scaled && !matches!(it.source.target, Target::Merged(_));
+        let is_instance = |it: &Group| {
+            it.scaled && !matches!(it.source.target, Target::Merged(_) | Target::Cpus(_))
+        };
         match plan.devices() {
             _ if plan.follows_devices() => Self::EachDevice,
             _ if plan.groups.iter().any(is_instance) => Self::Instance,
@@ -164,12 +166,22 @@ impl Division {
         Ok(Self::Vms(holders))
     }
 
+    /// Whether it tells apart the CPUs of one socket and node.
+    pub(crate) fn needs_single_cpus(&self) -> bool {
+        let scope = |target| self.scope_of(&Source::new("cpu", target, Default::default()));
+        scope(Target::Cpu(0)) != scope(Target::Cpus(0))
+    }
+
     /// Refuses a division that is finer than what the plan counts, or that cuts across it.
     pub fn check(&self, plan: &Plan) -> Result<()> {
         let refuse = |what: String, flag: &str| {
             Err(Error::new(format!("the recording holds no counts for {what}"))
                 .with_help(format!("record it again with {flag}")))
         };
+        if self.needs_single_cpus() && plan.sources().any(|it| matches!(it.target, Target::Cpus(_)))
+        {
+            return refuse("single CPUs, only their sums".into(), "this scope, or with -A");
+        }
         let divides = plan.sources().any(|source| self.scope_of(source).is_some());
         match self {
             Self::Devices(named) => match named.iter().find(|d| !plan.devices().contains(d)) {

@@ -122,6 +122,23 @@ fn padded(
     (before..gap).try_for_each(|_| f.write_char(' '))
 }
 
+/// Reads a number of bytes, such as `4096`, `500M`, `2GB` or `1 TiB`. Units are powers of 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_uppercase();
+    let (digits, unit) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
+    let power = match unit.trim_start() {
+        "" | "B" => 0,
+        "K" | "KB" | "KIB" => 1,
+        "M" | "MB" | "MIB" => 2,
+        "G" | "GB" | "GIB" => 3,
+        "T" | "TB" | "TIB" => 4,
+        _ => return None,
+    };
+    // Too large a number is still a size, and every caller has a limit.
+    let number = digits.parse::<u128>().ok()?.try_into().unwrap_or(u64::MAX);
+    Some(number.saturating_mul(1 << (10 * power)))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

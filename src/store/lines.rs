@@ -1,7 +1,7 @@
 //! Reads text a line at a time, however it was saved.
 
 use std::fmt::{self, Display};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -17,6 +17,7 @@ pub(crate) struct Lines {
     input: Box<dyn BufRead>,
     line: Vec<u8>,
     number: u64,
+    was_cut: bool,
 }
 
 impl Lines {
@@ -24,7 +25,7 @@ impl Lines {
         let decoded =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let input = Box::new(BufReader::with_capacity(1 << 16, decoded));
-        Self { name, input, line: Vec::new(), number: 0 }
+        Self { name, input, line: Vec::new(), number: 0, was_cut: false }
     }
 
     /// Moves to the next line, and tells whether there is one.
@@ -33,6 +34,7 @@ impl Lines {
             self.line.clear();
             let mut limited = (&mut self.input).take(LONGEST_LINE as u64 + 1);
             let length = limited.read_until(b'\n', &mut self.line);
+            self.was_cut = length.as_ref().is_err_and(|it| it.kind() == ErrorKind::UnexpectedEof);
             if length.context(|| format!("cannot read {}", self.name))? == 0 {
                 return Ok(false);
             }
@@ -65,6 +67,11 @@ impl Lines {
     /// Whether the file ends within the current line.
     pub fn is_unfinished(&self) -> bool {
         !self.line.ends_with(b"\n")
+    }
+
+    /// Whether the last error was that compressed input ended early.
+    pub fn was_cut(&self) -> bool {
+        self.was_cut
     }
 
     pub fn number(&self) -> u64 {

@@ -1,9 +1,12 @@
 //! Reads and writes files: recordings, perf's output and definitions.
 
+mod compressed;
 pub mod definitions;
+mod folder;
 pub mod lines;
 pub mod output_file;
 pub mod perf_stat;
 pub mod recording;
 pub mod replacement;
 pub mod replay;
+mod segment;

@@ -2,37 +2,10 @@
 
 use std::ops::Range;
 
-use crate::model::sample::Header;
 use crate::model::text::Significant;
+pub(super) use crate::model::wall_clock::WallClock;
 
 const SECOND_NS: u64 = 1_000_000_000;
-
-#[derive(Clone, Debug)]
-pub(super) struct WallClock(jiff::Timestamp);
-
-impl WallClock {
-    pub fn of(header: &Header) -> Option<Self> {
-        header.started.as_ref()?.parse().ok().map(Self)
-    }
-
-    pub fn start_at(&self, ns: u64) -> jiff::Timestamp {
-        self.0.checked_add(std::time::Duration::from_nanos(ns)).unwrap_or(jiff::Timestamp::MAX)
-    }
-
-    pub fn end_at(&self, ns: u64) -> jiff::Timestamp {
-        self.start_at(ns)
-    }
-
-    pub fn local(&self, time: jiff::Timestamp) -> jiff::Zoned {
-        time.to_zoned(jiff::tz::TimeZone::system())
-    }
-
-    pub fn span(&self, start_ns: u64, end_ns: u64) -> String {
-        let (start, end) = (self.local(self.start_at(start_ns)), self.local(self.end_at(end_ns)));
-        let end_format = if start.date() == end.date() { "%T %Z" } else { "%F %T %Z" };
-        format!("{} to {}", start.strftime("%F %T"), end.strftime(end_format))
-    }
-}
 
 /// The end of an interval in RFC 3339.
 pub(super) fn timestamp(clock: &WallClock, end_ns: u64) -> String {

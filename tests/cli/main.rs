@@ -8,10 +8,12 @@ use test_support::{Outcome, Scratch};
 
 mod damage;
 mod docs;
+mod folder;
 mod formats;
 mod live;
 mod overwriting;
 mod perf_input;
+mod reading;
 mod recording;
 mod release;
 mod replay;

@@ -22,7 +22,7 @@ pub(super) struct Sum {
 impl Sum {
     fn of(terms: &[(usize, &Source)]) -> Self {
         let pmu = |(_, source): &(_, &'_ Source)| match source.target {
-            Target::Merged(_) => None,
+            Target::Merged(_) | Target::Cpus(_) => None,
             _ => Some(source.pmu.clone()),
         };
         let pmus: Option<HashSet<String>> = terms.iter().map(pmu).collect();

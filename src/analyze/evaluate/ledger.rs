@@ -42,6 +42,9 @@ pub(super) struct Account {
     pub tallies: BTreeMap<usize, usize>,
     /// Why it is counted nowhere, if that is so.
     pub nowhere: Option<Missing>,
+    /// Whether no source of the plan has it, and for how long that has been so in all.
+    is_uncounted: bool,
+    uncounted_ns: u64,
 }
 
 /// The tallies of all metrics, kept across changes of plan.
@@ -74,6 +77,8 @@ impl Ledger {
             role: role(event),
             tallies: BTreeMap::new(),
             nowhere: None,
+            is_uncounted: false,
+            uncounted_ns: 0,
         };
         let accounts = formulas.iter().map(|events| events.iter().map(account).collect()).collect();
         Self { accounts, attributes, ..Self::default() }
@@ -90,6 +95,9 @@ impl Ledger {
         }
         self.in_use = true;
         let wall_ns = sample.end_ns.saturating_sub(sample.start_ns);
+        for account in self.accounts.iter_mut().flatten().filter(|account| account.is_uncounted) {
+            account.uncounted_ns = account.uncounted_ns.saturating_add(wall_ns);
+        }
         let reading = |group: usize| sample.readings.get(group).and_then(Option::as_ref);
         let formats = &self.formats;
         let coverage = |group: usize| formats[group].coverage(reading(group)).unwrap_or(0.0);
@@ -124,8 +132,12 @@ impl Ledger {
     /// Works out the totals of the samples so far, which cover `wall_ns`.
     pub fn close(&mut self, wall_ns: u64) {
         self.totals.resize(self.tallies.len(), Err(Missing::NeverScheduled));
-        for (source, tally) in self.accounts.iter().flatten().flat_map(|account| &account.tallies) {
-            self.totals[*tally] = self.tallies[*tally].total(self.sources[*source].target, wall_ns);
+        for account in self.accounts.iter().flatten() {
+            for (source, tally) in &account.tallies {
+                let target = self.sources[*source].target;
+                self.totals[*tally] =
+                    self.tallies[*tally].total_despite(account.uncounted_ns, target, wall_ns);
+            }
         }
         let mut books = Books { tallies: &self.tallies, totals: &mut self.totals };
         self.splits.iter().for_each(|split| split.attribute(&self.accounts, &mut books));
@@ -134,6 +146,7 @@ impl Ledger {
     /// Empties the tallies, and forgets the sources that are no longer in the plan.
     pub fn clear(&mut self) {
         self.tallies.fill(Tally::default());
+        self.accounts.iter_mut().flatten().for_each(|account| account.uncounted_ns = 0);
         self.in_use = false;
         if self.outdated {
             self.forget_sources();
@@ -167,6 +180,8 @@ impl Ledger {
                     readers.entry(*source).or_default().inputs.push((tally, availability.clone()));
                 }
                 let reason = nowhere.get(&account.key).copied().unwrap_or(Missing::NotRecorded);
+                account.is_uncounted =
+                    availabilities.get(&account.key).is_none_or(|it| it.is_empty());
                 account.nowhere = account.tallies.is_empty().then_some(reason);
             }
             for mut reader in readers.into_values() {

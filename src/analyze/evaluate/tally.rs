@@ -138,6 +138,29 @@ impl Tally {
         self.missing = Some(reason);
     }
 
+    /// As [`Self::total`], where for `uncounted_ns` no source at all counted the event, as in one
+    /// run of several. A CPU that lacks it then was not idle.
+    pub fn total_despite(
+        &self,
+        uncounted_ns: u64,
+        target: Target,
+        wall_ns: u64,
+    ) -> Result<Total, Missing> {
+        let counted_ns = wall_ns.saturating_sub(uncounted_ns);
+        if uncounted_ns == 0
+            || counted_ns == 0
+            || !matches!(target, Target::Cpu(_) | Target::Cpus(_))
+        {
+            return self.total(target, wall_ns);
+        }
+        let (mut total, share) =
+            (self.total(target, counted_ns)?, counted_ns as f64 / wall_ns as f64);
+        total.count /= share;
+        total.enabled_ns /= share;
+        total.coverage *= share;
+        Ok(total)
+    }
+
     /// Intervals without a count are filled in at the rate of the others, and lower the coverage,
     /// just as the time in which a group waits for its time slice does.
     pub fn total(&self, target: Target, wall_ns: u64) -> Result<Total, Missing> {
@@ -153,7 +176,7 @@ impl Tally {
         }
         match target {
             // A CPU is out of the plan while it is offline, and then it does nothing.
-            Target::Cpu(_) => {
+            Target::Cpu(_) | Target::Cpus(_) => {
                 measured_ns += absent_ns;
                 running_ns += absent_ns;
             }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use signal_hook::SigId;
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 use super::Impatient;
@@ -21,6 +22,7 @@ use crate::{Context, Result};
 pub struct Signals {
     wake: UnixStream,
     caught: Arc<AtomicUsize>,
+    on_hangup: Option<SigId>,
 }
 
 impl Signals {
@@ -29,21 +31,28 @@ impl Signals {
         let install = || {
             let (wake, waker) = UnixStream::pair()?;
             wake.set_nonblocking(true)?;
-            let caught = Arc::new(AtomicUsize::new(0));
+            let (caught, mut on_hangup) = (Arc::new(AtomicUsize::new(0)), None);
             for signal in [SIGINT, SIGTERM, SIGHUP, SIGCHLD] {
                 if signal == SIGHUP && sys::is_ignored(signal) {
                     continue;
                 }
                 if signal != SIGCHLD {
-                    signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
+                    let action =
+                        signal_hook::flag::register_usize(signal, caught.clone(), signal as usize)?;
+                    on_hangup = on_hangup.or((signal == SIGHUP).then_some(action));
                 }
                 signal_hook::low_level::pipe::register(signal, waker.try_clone()?)?;
             }
             // So that a write past `ulimit -f` is an error to report, not the end of the process.
             signal_hook::flag::register(SIGXFSZ, Arc::default())?;
-            std::io::Result::Ok(Self { wake, caught })
+            std::io::Result::Ok(Self { wake, caught, on_hangup })
         };
         install().context(|| "cannot catch signals")
+    }
+
+    /// From now on SIGHUP, as from a closed terminal or from logrotate, does not end the run.
+    pub(crate) fn outlast_hangup(&self) {
+        self.on_hangup.map(signal_hook::low_level::unregister);
     }
 
     /// The last signal that asked this process to end.

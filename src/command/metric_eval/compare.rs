@@ -12,20 +12,22 @@ use crate::command::cli::{self, tell};
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
-use crate::store::replay::Replay;
+use crate::store::replay::{Replay, Time, TimeRange};
 use crate::view::compare::table;
 use crate::view::output::Terminal;
 use crate::{Error, Result};
-use clap::ValueHint;
+use clap::{ArgAction, ValueHint};
 use metrics_dsl::Catalogue;
 
-use super::input::WindowArgs;
+use super::input;
 use super::stat::ScopeArgs;
 
 const EXAMPLES: &str = "\
 Examples:
   metric-eval compare strict.jsonl lazy.jsonl           Did lazy invalidation help?
   metric-eval compare a1,a2,a3 b1,b2,b3 --from 5        Three runs each, without a warm-up
+  metric-eval compare dir --from 02:00,03:10 --to 02:05,03:15
+                                                        Two windows of one recording
   metric-eval compare a b --work-rate 1.2e6,1.5e6       For each packet, not each second
   metric-eval compare a b --per-iommu --format json     Each IOMMU, for a script
   metric-eval compare a b --fail-on worse --tolerance 5 In CI";
@@ -36,9 +38,9 @@ pub struct Args {
     /// The recording before the change, or several runs of it: a1,a2,a3
     #[arg(value_hint = ValueHint::FilePath)]
     a: OsString,
-    /// The recording after the change, or several runs of it
+    /// The recording after the change, or several runs of it [default: another window of A]
     #[arg(value_hint = ValueHint::FilePath)]
-    b: OsString,
+    b: Option<OsString>,
     /// Metrics and groups to compare [default: those that all recordings were made for]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
     metrics: Vec<String>,
@@ -56,8 +58,13 @@ pub struct Args {
     /// The format of the output [default: table, in colour on a terminal]
     #[arg(long)]
     format: Option<Format>,
-    #[command(flatten)]
-    window: WindowArgs,
+    /// Skip what is before this: seconds since the start, 03:10, '2026-12-20 03:10' or RFC 3339.
+    /// Give two for a window on each side
+    #[arg(long, value_name = "TIME[,TIME]", value_delimiter = ',', action = ArgAction::Set)]
+    from: Vec<Time>,
+    /// Skip what is after this
+    #[arg(long, value_name = "TIME[,TIME]", value_delimiter = ',', action = ArgAction::Set)]
+    to: Vec<Time>,
     #[command(flatten, next_help_heading = "Scopes")]
     scope: ScopeArgs,
 }
@@ -82,12 +89,16 @@ fn percent(text: &str) -> Result<f64> {
 pub fn run(args: Args) -> Result<u8> {
     let catalogue = args.metrics_files.catalogue()?;
     // All are opened before any is read, so that a wrong name fails at once.
-    let open = |side: &OsStr| -> Result<Vec<Replay>> {
-        files(side)?.into_iter().map(|path| args.window.open(path)).collect()
+    let open = |side: &OsStr, range| -> Result<Vec<Replay>> {
+        files(side)?.into_iter().map(|path| input::open(&[path], range)).collect()
     };
-    let (a, b) = (open(&args.a)?, open(&args.b)?);
+    let [of_a, of_b] = windows(&args)?;
+    let (mut a, mut b) = (open(&args.a, of_a)?, open(args.b.as_ref().unwrap_or(&args.a), of_b)?);
+    if of_a != of_b {
+        a.iter_mut().chain(&mut b).for_each(Replay::name_by_window);
+    }
     // Where a run counted only some devices, no other may stand beside it with more.
-    let widest = a.iter().chain(&b).map(|replay| Division::widest(replay.plan()));
+    let widest = a.iter().chain(&b).map(|replay| Division::widest(replay.outline()));
     let default = widest.min_by_key(|division| match division {
         Division::Devices(devices) => devices.len(),
         _ => usize::MAX,
@@ -112,6 +123,20 @@ pub fn run(args: Args) -> Result<u8> {
         Some(FailOn::Worse) => refuse_regressions(&comparison).map(|()| 0),
         None => Ok(0),
     }
+}
+
+/// The window of each side.
+fn windows(args: &Args) -> Result<[TimeRange; 2]> {
+    if args.from.len() > 2 || args.to.len() > 2 {
+        return Err(Error::usage("--from and --to take one time, or one for each side"));
+    }
+    let a = TimeRange { from: args.from.first().copied(), to: args.to.first().copied() };
+    let b = TimeRange { from: args.from.last().copied(), to: args.to.last().copied() };
+    if args.b.is_none() && a == b {
+        return Err(Error::usage("give two recordings, or two windows of one")
+            .with_help("for example, --from 02:00,03:10 --to 02:05,03:15"));
+    }
+    Ok([a, b])
 }
 
 fn refuse_regressions(comparison: &Comparison) -> Result<()> {
@@ -141,13 +166,13 @@ fn read(replay: Replay, args: &Args, catalogue: &Catalogue, default: &Division) 
     Ok(run)
 }
 
-/// The files of a side. A comma parts them, unless it is in the name of a file that exists.
+/// The files of a side. A comma separates them, unless it is in the name of a file that exists.
 fn files(side: &OsStr) -> Result<Vec<&Path>> {
     let (mut files, mut seen, mut rest) = (Vec::new(), HashSet::new(), side.as_bytes());
     while !rest.is_empty() {
         let path = |end: usize| Path::new(OsStr::from_bytes(&rest[..end]));
         let ends = || (1..=rest.len()).filter(|end| rest.get(*end).is_none_or(|b| *b == b','));
-        let is_file = |end: &usize| path(*end).metadata().is_ok_and(|file| !file.is_dir());
+        let is_file = |end: &usize| path(*end).exists();
         let end = ends().rfind(is_file).or(ends().next()).unwrap_or(rest.len());
         if path(end).metadata().is_ok_and(|file| !seen.insert((file.dev(), file.ino()))) {
             return Err(Error::usage(format!("{} is twice on one side", path(end).display()))

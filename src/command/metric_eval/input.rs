@@ -2,24 +2,23 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::store::replay::{Replay, Window};
+use crate::command::cli::notify;
+use crate::command::progress;
+use crate::store::replay::{Replay, Time, TimeRange};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct ReplayArgs {
-    /// Read a recording, or the output of `perf stat -j` or `-x`; `-` is stdin
-    #[arg(long, value_name = "PATH")]
-    replay: Option<PathBuf>,
-    #[command(flatten)]
-    window: WindowArgs,
-}
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct WindowArgs {
-    #[command(flatten)]
-    window: Window,
+    /// Read recordings, a folder of them, or the output of `perf stat -j` or `-x`; `-` is stdin
+    #[arg(long, value_name = "PATH", num_args = 1..)]
+    replay: Vec<PathBuf>,
+    /// Skip what is before this: seconds since the start, 03:10, '2026-12-20 03:10' or RFC 3339
+    #[arg(long, value_name = "TIME")]
+    from: Option<Time>,
+    /// Skip what is after this
+    #[arg(long, value_name = "TIME")]
+    to: Option<Time>,
 }
 
 impl ReplayArgs {
@@ -30,10 +29,18 @@ impl ReplayArgs {
 
     /// The recording, within its window. `None` asks for a live run.
     pub fn open(&self) -> Result<Option<Replay>> {
-        match self.paths().next() {
-            Some(path) => self.window.open(path).map(Some),
-            None if self.window.window == Window::default() => Ok(None),
-            None => Err(Error::usage("--from and --to are for --replay")),
+        let (paths, range) =
+            (Vec::from_iter(self.paths()), TimeRange { from: self.from, to: self.to });
+        if let Some(word) = paths.iter().skip(1).find(|path| !path.exists()) {
+            return Err(Error::usage(format!(
+                "there is no file {}, and a replay cannot be used with a command",
+                word.display()
+            )));
+        }
+        match paths[..] {
+            [] if range == TimeRange::ALL => Ok(None),
+            [] => Err(Error::usage("--from and --to are for --replay")),
+            _ => open(&paths, range).map(Some),
         }
     }
 
@@ -43,11 +50,12 @@ impl ReplayArgs {
     }
 }
 
-impl WindowArgs {
-    /// Opens a recording at the window's start.
-    pub fn open(&self, path: &Path) -> Result<Replay> {
-        Replay::open(or_stdin(path))?.within(self.window)
-    }
+/// Opens `paths` as one recording, at the start of `range`.
+pub fn open(paths: &[&Path], range: TimeRange) -> Result<Replay> {
+    let paths = Vec::from_iter(paths.iter().map(|path| or_stdin(path)));
+    let replay = Replay::open_within(&paths, range, progress::show)?;
+    replay.notes().iter().for_each(notify);
+    Ok(replay)
 }
 
 fn or_stdin(path: &Path) -> &Path {

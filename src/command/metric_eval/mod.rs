@@ -12,6 +12,7 @@ mod commentary;
 mod compare;
 mod doctor;
 mod input;
+mod inventory;
 mod list;
 mod record;
 mod report;

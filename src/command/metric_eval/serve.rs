@@ -1,7 +1,7 @@
 //! `metric-eval serve`: count until stopped, and let Prometheus scrape the counts.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::collect::count::Traffic;
 use crate::collect::host::Sysfs;
@@ -15,18 +15,18 @@ use crate::model::select::Selection;
 use crate::view::serve::{Exporter, Server};
 use crate::{Error, Result};
 
-use crate::command::metric_eval::commentary::Commentary;
+use super::commentary::Commentary;
+use super::inventory::Inventory;
+use super::record::{RecordArgs, Recording};
 
 /// Counting has stalled when a sample is this late.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// How often the devices are listed anew, since virtual functions come and go.
-const INVENTORY_PERIOD: Duration = Duration::from_secs(60);
-
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   metric-eval serve -M iommu
-  metric-eval serve -M iommu --device eth0,nvme0n1 --listen :19863")]
+  metric-eval serve -M iommu --device eth0,nvme0n1 --listen :19863
+  metric-eval serve --record /var/lib/metric-eval/ --keep 7d --max-size 1G")]
 pub struct Args {
     /// Metrics and groups to export [default: the overview groups that can be counted]
     #[arg(short = 'M', long, value_name = "NAME,...", value_delimiter = ',')]
@@ -46,15 +46,18 @@ pub struct Args {
     /// Print the plan of counter groups, and each change to it
     #[arg(short, long)]
     verbose: bool,
+    #[command(flatten, next_help_heading = "Recordings")]
+    record: RecordArgs,
 }
 
 pub fn run(args: &Args) -> Result<u8> {
-    let catalogue = args.metrics_files.catalogue()?;
+    let definitions = args.metrics_files.load()?;
+    let catalogue = &*definitions.catalogue;
     let sysfs = Sysfs::system();
     let host = Host::discover(&sysfs)?;
     let selection = match &args.metrics[..] {
-        [] => Selection::overview(&catalogue, &host.cpu),
-        names => Selection::named(&catalogue, &host.cpu, names)?,
+        [] => Selection::overview(catalogue, &host.cpu),
+        names => Selection::named(catalogue, &host.cpu, names)?,
     };
     let devices = host.find_devices(&args.device)?;
     let period = Duration::from_millis(args.interval);
@@ -62,30 +65,41 @@ pub fn run(args: &Args) -> Result<u8> {
     options.traffic = Traffic::WholeAnd(devices.clone());
     options.period = Some(period);
     options.overview = args.metrics.is_empty();
-    let mut live = Live::open(&sysfs, host, &catalogue, selection, options)?;
+    let destination = args.record.open(&definitions, None, &Division::Socket)?;
+    let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
     if !devices.is_empty() && live.session().plan().devices().is_empty() {
         return Err(Error::usage("none of these metrics is counted by an IOMMU")
             .with_help("drop --device, or add a group such as `iommu` to -M"));
     }
 
     let host = &live.header().host;
-    let mut exporter = Exporter::new(live.selection(), host, host.cpu.zen(&catalogue), &devices)?;
+    let mut exporter = Exporter::new(live.selection(), host, host.cpu.zen(catalogue), &devices)?;
     let server = Server::start(args.listen, exporter.page())?;
     let mut commentary = Commentary::new(args.verbose);
     commentary.follow(&live, &Division::Socket);
+    live.start()?;
+    let mut recording = destination.map(|it| it.start(&live, false)).transpose()?;
     tell("listening", format_args!("http://{}/metrics", server.address()));
 
-    let mut listed = Instant::now();
+    let (mut inventory, mut failure) = (Inventory::new(&sysfs), None);
     while let Some(sample) = live.next_sample()? {
         exporter.add(sample);
         server.publish(exporter.page(), period + GRACE);
+        // A full disk must not take the alerts down with the recording.
+        let failed = recording.as_mut().and_then(|it| it.record(sample).err());
+        match (std::mem::replace(&mut failure, failed), &failure) {
+            (None, Some(error)) => tell("error", format_args!("{error}; the exporter goes on")),
+            (Some(_), None) => tell("note", "the recording goes on"),
+            _ => {}
+        }
         commentary.follow(&live, &Division::Socket);
-        if listed.elapsed() >= INVENTORY_PERIOD {
-            Host::discover(&sysfs).iter().for_each(|host| exporter.describe(host));
-            listed = Instant::now();
+        if let Some(host) = inventory.refresh() {
+            exporter.describe(&host);
+            recording.iter_mut().for_each(|recording| recording.describe(&host));
         }
     }
-    Ok(live.close())
+    let status = live.close();
+    recording.map_or(Ok(()), Recording::finish).map(|()| status)
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

@@ -6,6 +6,7 @@ use super::input::ReplayArgs;
 use crate::collect::host::Sysfs;
 use crate::command::cli::tell;
 use crate::command::metrics_file::MetricsFiles;
+use crate::command::progress;
 use crate::view::top::Top;
 use crate::{Error, Result};
 
@@ -48,6 +49,7 @@ pub fn run(args: Args) -> Result<u8> {
             Top::live(&Sysfs::system(), &catalogue, &args.metrics, period)?
         }
     };
+    progress::turn_off();
     let shown = top.run();
     top.warnings().iter().for_each(|warning| tell("warning", warning));
     shown.map(|()| 0)

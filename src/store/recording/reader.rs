@@ -1,11 +1,10 @@
 //! Reads a recording, a sample at a time.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{FORMAT, VERSION};
+use super::{FORMAT, VERSION, checked};
 use crate::model::sample::{Header, Plan, Reading, Sample};
 use crate::store::lines::Lines;
 use crate::{Error, Result};
@@ -61,7 +60,7 @@ impl Reader {
 
     /// Replaces `sample` with the next one, and tells whether there was one.
     pub fn read(&mut self, sample: &mut Sample, warnings: &mut Vec<String>) -> Result<bool> {
-        while self.lines.advance()? {
+        while self.has_line()? {
             if self.ended {
                 return Err(self
                     .lines
@@ -71,7 +70,9 @@ impl Reader {
                     ));
             }
             match parse(&self.lines) {
-                Ok(Record::Plan(plan)) => self.plan = Some(Arc::new(self.checked(plan)?)),
+                Ok(Record::Plan(plan)) => {
+                    self.plan = Some(Arc::new(checked(plan).map_err(|it| self.lines.error(it))?));
+                }
                 Ok(Record::Sample { start_ns, end_ns, readings }) => {
                     if start_ns != sample.end_ns || end_ns < start_ns {
                         return Err(self.lines.error(
@@ -105,14 +106,11 @@ impl Reader {
         Ok(false)
     }
 
-    fn checked(&self, plan: Plan) -> Result<Plan> {
-        // One instance under two locations would be summed twice.
-        let sources: HashSet<_> = plan.sources().collect();
-        let counters: HashSet<_> = sources.iter().map(|s| (&s.pmu, s.target, s.device)).collect();
-        if sources.len() != counters.len() {
-            return Err(self.lines.error("this plan puts one PMU in two places"));
-        }
-        Ok(plan)
+    /// A compressed recording that ends early was cut off, like any other.
+    fn has_line(&mut self) -> Result<bool> {
+        self.lines
+            .advance()
+            .or_else(|error| if self.lines.was_cut() { Ok(false) } else { Err(error) })
     }
 
     fn fill(&self, sample: &mut Sample, readings: &[Option<Box<[u64]>>]) -> Result<()> {

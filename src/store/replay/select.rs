@@ -2,7 +2,7 @@
 
 use metrics_dsl::Catalogue;
 
-use super::{Reader, Replay};
+use super::Replay;
 use crate::model::host::CpuModel;
 use crate::model::select::{EventSet, Selection, answers_to};
 use crate::{Error, Result};
@@ -22,9 +22,9 @@ impl Replay {
         names: &[String],
         local: impl FnOnce() -> Result<LocalCpu>,
     ) -> Result<Selection> {
-        let recorded = EventSet::named_by(self.plan());
+        let recorded = EventSet::named_by(self.outline());
         let mut facts = self.header.clone();
-        for event in EventSet::counted_by(self.plan()).keys() {
+        for event in EventSet::counted_by(self.outline()).keys() {
             facts.has_event.entry(event.clone()).or_insert(true);
         }
         let fit = |mut selection: Selection| {
@@ -32,9 +32,9 @@ impl Replay {
             selection
         };
         let is_possible = |m: &_| recorded.suffices_for(m);
-        let cpu = match &self.reader {
-            Reader::Recording(_) => self.header.host.cpu.clone(),
-            Reader::PerfStat(_) => likeliest_cpu(catalogue, local()?, |cpu| {
+        let cpu = match self.is_perf_output() {
+            false => self.header.host.cpu.clone(),
+            true => likeliest_cpu(catalogue, local()?, |cpu| {
                 let all = fit(Selection::everything(catalogue, cpu));
                 let asked = |m: &&_| names.is_empty() || names.iter().any(|n| answers_to(m, n));
                 let asked: Vec<_> = all.metrics().iter().filter(asked).collect();

@@ -177,7 +177,9 @@ impl Context {
 
     fn place(&self) -> Place {
         match self.source.target {
-            Target::Cpu(cpu) | Target::Uncore(cpu) | Target::Merged(cpu) => Place::Cpu(cpu),
+            Target::Cpu(cpu) | Target::Uncore(cpu) | Target::Merged(cpu) | Target::Cpus(cpu) => {
+                Place::Cpu(cpu)
+            }
             Target::Task(0) => Place::Command,
             Target::Task(thread) => Place::Thread(thread),
         }

@@ -19,6 +19,7 @@ use super::sink::Sink;
 use super::{Args, open_output};
 use crate::command::cli::tell;
 use crate::command::metric_eval::commentary::Commentary;
+use crate::command::metric_eval::inventory::Inventory;
 use crate::command::metric_eval::record::Recording;
 use crate::command::metrics_file::Definitions;
 
@@ -35,7 +36,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let options = options(args, &division)?;
     // Before signals are caught, since opening a named pipe waits for its reader.
     let file = open_output(args, definitions)?;
-    let destination = args.record.open(definitions, args.output.file.as_deref())?;
+    let destination = args.record.open(definitions, args.output.file.as_deref(), &division)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
     if args.scope.is_given() && division.check(live.session().plan()).is_err() {
         return Err(if args.scope.is_of_iommus() {
@@ -66,6 +67,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
 
     // When one output fails, the other still gets all that was counted.
     let (mut recorded, mut printed) = (Ok(()), Ok(()));
+    let mut inventory = Inventory::new(&sysfs);
     let mut count = || -> Result<()> {
         while let Some(sample) = live.next_sample()? {
             sink.add(sample);
@@ -76,12 +78,20 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
                 && printed.is_ok()
                 && let Err(error) = sink.print().and_then(|()| sink.flush())
             {
-                printed = Err(outlast(error, args)?);
+                // A flight recorder outlives its terminal.
+                printed = Err(if args.record.is_folder() && recording.is_some() {
+                    error
+                } else {
+                    outlast(error, args)?
+                });
             }
             if sink.is_closed() {
                 break;
             }
             commentary.follow(&live, &division);
+            if let Some(recording) = recording.as_mut().filter(|_| args.record.is_folder()) {
+                inventory.refresh().iter().for_each(|host| recording.describe(host));
+            }
         }
         Ok(())
     };
@@ -139,7 +149,7 @@ fn options(args: &Args, division: &Division) -> Result<Options> {
     }
     options.traffic = match division {
         Division::Devices(named) => Traffic::Only(named.clone()),
-        _ if division.is_ranked() => Traffic::Busiest(Vec::new()),
+        _ if division.is_ranked() || args.record.is_folder() => Traffic::Busiest(Vec::new()),
         _ => Traffic::Whole,
     };
     options.period = interval.or(args.record.path().map(|_| RECORDING_PERIOD));

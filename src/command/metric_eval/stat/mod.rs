@@ -10,6 +10,7 @@ mod out;
 mod perf_flags;
 mod replay;
 mod sink;
+mod spans;
 
 pub use args::{Args, EXAMPLES, ScopeArgs};
 pub use perf_flags::{refuse_perf_flag, refuse_perf_stat};

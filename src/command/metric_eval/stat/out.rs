@@ -1,6 +1,6 @@
 //! Where a run's values go.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::collect::process::Signals;
@@ -15,6 +15,7 @@ pub struct Out {
     pub writer: Box<dyn Write>,
     pub name: String,
     pub appends: bool,
+    pub is_terminal: bool,
 }
 
 impl Out {
@@ -27,12 +28,14 @@ impl Out {
             }
         }
         let appends = file.as_ref().is_some_and(OutputFile::appends);
+        let is_terminal = file.is_none()
+            && (io::stdout().is_terminal() || matches!(args.format(), Format::Perf(_)));
         let (writer, name) = match (file, &args.output.file, args.format()) {
             (Some(file), Some(path), _) => (boxed(file, signals), path.display().to_string()),
             (.., Format::Perf(_)) => (boxed(io::stderr(), signals), "to stderr".into()),
             _ => (boxed(Unbuffered(io::stdout()), signals), "to stdout".into()),
         };
-        Self { writer, name, appends }
+        Self { writer, name, appends, is_terminal }
     }
 }
 

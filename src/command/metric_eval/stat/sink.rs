@@ -6,6 +6,7 @@ use crate::analyze::dma::no_translated_dma;
 use crate::analyze::evaluate::Evaluator;
 use crate::analyze::notes::Notes;
 use crate::command::cli;
+use crate::command::progress;
 use crate::model::host::Host;
 use crate::model::sample::{Header, Sample};
 use crate::model::scope::Division;
@@ -55,6 +56,10 @@ impl Sink {
         self.evaluator.add(sample);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.evaluator.is_empty()
+    }
+
     /// Prints what was added since the last time.
     pub fn print(&mut self) -> Result<()> {
         if !self.evaluator.is_empty() {
@@ -67,6 +72,9 @@ impl Sink {
     }
 
     pub fn flush(&mut self) -> Result<()> {
+        if self.out.is_terminal {
+            progress::clear();
+        }
         let written = self.out.writer.write_all(&self.buffer);
         self.buffer.clear();
         match written {
