@@ -3,7 +3,7 @@
 use metric_eval::definitions::builtin;
 use metrics_codegen::promql::{Options, Rules};
 use metrics_codegen::{markdown, perf_json};
-use metrics_dsl::{Compiler, Formula, Source};
+use metrics_dsl::{Compiler, Definitions, Formula, Source, diff, import};
 
 /// Compiles a file. Every diagnostic must render, and what passes must suit the back ends.
 pub fn compile(name: &str, bytes: &[u8], add: impl Fn(&mut Compiler<'_>, Source)) {
@@ -23,6 +23,9 @@ pub fn compile(name: &str, bytes: &[u8], add: impl Fn(&mut Compiler<'_>, Source)
     for file in perf_json::files(&catalogue).unwrap_or_default() {
         serde_json::from_str::<serde_json::Value>(&file.contents).unwrap();
     }
+    assert_eq!(diff(&catalogue, &catalogue, None), []);
+    // It compiles its own text, and compares that with the catalogue.
+    drop(import(&catalogue, &Definitions::default()));
     drop(markdown::catalogue(&catalogue));
     drop(Rules::new(&catalogue, &*catalogue.metrics, &Options::default()).to_string());
 }

@@ -26,6 +26,30 @@ pub enum Input {
     CpuidMatches(Text),
 }
 
+impl Input {
+    /// The event that it reads or asks about.
+    pub(crate) fn event(&self) -> Option<&str> {
+        match self {
+            Self::Event(name)
+            | Self::HasEvent(name)
+            | Self::SourceCount(name)
+            | Self::AggrNr(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The same question about another event.
+    pub(crate) fn with_event(&self, name: String) -> Self {
+        match self {
+            Self::Event(_) => Self::Event(name.into()),
+            Self::HasEvent(_) => Self::HasEvent(name.into()),
+            Self::SourceCount(_) => Self::SourceCount(name.into()),
+            Self::AggrNr(_) => Self::AggrNr(name.into()),
+            other => other.clone(),
+        }
+    }
+}
+
 /// One step of a formula. Operands are the positions of earlier steps.
 #[derive(Clone, Copy, Debug)]
 pub enum Node {

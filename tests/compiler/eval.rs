@@ -53,4 +53,5 @@ fn eval_takes_a_metric_and_its_inputs_by_any_of_their_names() {
     ] {
         folder.run(&format!("eval {arguments}")).failed(2, message);
     }
+    folder.run("eval iotlb_mis_rate").failed(0, "did you mean the metric `iotlb_miss_rate`?");
 }

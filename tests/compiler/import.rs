@@ -66,3 +66,12 @@ fn what_the_language_cannot_say_is_named_and_the_rest_is_kept() {
     folder.run("import b c").failed(2, "cannot share a file");
     folder.run("import b").failed(1, "no metric");
 }
+
+#[test]
+fn a_metric_in_thousands_of_groups_keeps_the_first_thousand() {
+    let groups = Vec::from_iter((0..3000).map(|at| format!("g{at}"))).join(";");
+    let entries = json!([{"MetricName": "m", "MetricExpr": "cycles", "MetricGroup": groups}]);
+    let folder = folder_with(&[("a.json", &entries.to_string())]);
+    let output = folder.run("import a.json").failed(1, "m is in the groups");
+    assert_eq!(output.stdout.matches("group g").count(), 1000);
+}

@@ -6,12 +6,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Item, Lines, Statement, doc_comment, is_word, zen_attribute};
 use crate::{Catalogue, Models};
 
+/// perf's largest model has under 200 groups. Any beyond these are reported as missing.
+const MOST_GROUPS: usize = 1000;
+const DEEPEST: usize = 8;
+
 struct Group<'a> {
     name: &'a str,
     /// Positions among the statements.
     members: BTreeSet<usize>,
     /// The position of the smallest group that holds all its members.
     parent: Option<usize>,
+    depth: usize,
 }
 
 /// Groups, largest first, and the statements that they hold.
@@ -19,6 +24,8 @@ pub(super) struct Nesting<'a> {
     catalogue: &'a Catalogue,
     statements: &'a [(Models, Statement)],
     groups: Vec<Group<'a>>,
+    /// For each statement, the group in which it is defined: its smallest.
+    homes: Vec<Option<usize>>,
 }
 
 impl<'a> Nesting<'a> {
@@ -29,20 +36,25 @@ impl<'a> Nesting<'a> {
                 members.entry(name).or_default().insert(at);
             }
         }
-        let groups =
-            members.into_iter().map(|(name, members)| Group { name, members, parent: None });
+        let groups = members.into_iter().map(|(name, members)| Group {
+            name,
+            members,
+            parent: None,
+            depth: 0,
+        });
         let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|group| Reverse(group.members.len()));
+        groups.truncate(MOST_GROUPS);
+        let mut homes = vec![None; statements.len()];
         for at in 0..groups.len() {
-            groups[at].parent =
-                groups[..at].iter().rposition(|it| it.members.is_superset(&groups[at].members));
+            let members = &groups[at].members;
+            members.iter().for_each(|&member| homes[member] = Some(at));
+            let can_hold = |it: &Group| it.depth < DEEPEST && it.members.is_superset(members);
+            if let Some(parent) = groups[..at].iter().rposition(can_hold) {
+                (groups[at].parent, groups[at].depth) = (Some(parent), groups[parent].depth + 1);
+            }
         }
-        Self { catalogue, statements, groups }
-    }
-
-    /// The group in which a metric is defined: its smallest.
-    fn home(&self, statement: usize) -> Option<usize> {
-        self.groups.iter().rposition(|group| group.members.contains(&statement))
+        Self { catalogue, statements, groups, homes }
     }
 
     /// Writes what is inside a group, or with `None` the whole file.
@@ -53,7 +65,7 @@ impl<'a> Nesting<'a> {
         let mut used = BTreeSet::new();
         for (at, (models, statement)) in self.statements.iter().enumerate() {
             let holds = |&group: &usize| self.groups[group].members.contains(&at);
-            if self.home(at) == group {
+            if self.homes[at] == group {
                 let Statement { doc, text, .. } = statement;
                 let gate = zen_attribute(*models, outer);
                 lines.push(Some(&statement.item), format!("{doc}{gate}{text}\n"));

@@ -3,7 +3,7 @@
 mod expression;
 mod metric;
 
-use metrics_dsl::{Zen, unescaped};
+use metrics_dsl::{Zen, nearest, unescaped};
 
 use super::PerfTreeFlag;
 use crate::Result;
@@ -55,7 +55,15 @@ pub fn run(args: &Args) -> Result<u8> {
         })?;
         metric::evaluate(&catalogue, args.subject.trim(), args.zen.map(Zen), &args.values)?
     } else {
-        expression::evaluate(&args.subject, &args.values)?.ok().map(|number| number.get())
+        let value = expression::evaluate(&args.subject, &args.values)?.ok();
+        let near = nearest(args.subject.trim(), builtin().metrics.iter().map(|it| &*it.name));
+        if let (None, Some(near)) = (value, near) {
+            cli::tell(
+                "note",
+                format_args!("this was read as an expression; did you mean the metric `{near}`?"),
+            );
+        }
+        value.map(|number| number.get())
     };
     cli::print(|out| match value {
         Some(number) => writeln!(out, "{number}"),
@@ -69,6 +77,7 @@ impl Args {
     fn names_a_metric(&self) -> bool {
         let is_subject = |name: &str| name.eq_ignore_ascii_case(self.subject.trim());
         !self.metrics_files.paths().is_empty()
+            || self.tree.perf_tree.is_some()
             || self.zen.is_some()
             || builtin().metrics.iter().any(|metric| is_subject(&metric.name))
                 && !self.values.iter().any(|(name, _)| is_subject(name))
