@@ -121,7 +121,12 @@ impl Live {
         header.host = host;
         selection.specialise(&header);
 
-        let request = Request { subject, traffic: options.traffic.clone(), period: options.period };
+        let request = Request {
+            subject,
+            traffic: options.traffic.clone(),
+            period: options.period,
+            ..Request::default()
+        };
         let session = Session::open_resolved(resolver, &header.host, &selection, request)?;
         let counted = EventSet::counted_by(session.plan());
         if !selection.metrics().iter().any(|metric| counted.suffices_for(metric)) {

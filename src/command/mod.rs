@@ -7,3 +7,5 @@ pub mod metric_gen;
 mod metrics_file;
 mod progress;
 mod replay;
+#[cfg(feature = "top")]
+mod top_counters;

@@ -97,8 +97,13 @@ impl Scope {
     pub(crate) fn is_behind_iommu(&self) -> bool {
         match self {
             Self::Pmu(name) => Driver::of(name).iommu.is_some(),
-            _ => matches!(self, Self::Device(_) | Self::Unattributed(_) | Self::Vm(_)),
+            _ => self.is_within_iommu(),
         }
+    }
+
+    /// Whether it is a part of the IOMMUs' traffic.
+    pub(crate) fn is_within_iommu(&self) -> bool {
+        matches!(self, Self::Device(_) | Self::Unattributed(_) | Self::Vm(_))
     }
 
     pub(crate) fn is_unknown(&self) -> bool {

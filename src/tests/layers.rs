@@ -50,7 +50,7 @@ fn breaches(layer: &str, code: &str, depth: usize) -> Vec<String> {
     let mut words = vec!["eprintln!", "println!", "io::stderr"];
     match layer {
         "model" | "analyze" => words.extend(["std::fs", "File::", "std::env"]),
-        "view" => words.extend(["sys::perf"]),
+        "view" => words.extend(["Session::open", "Live::open", "sys::perf"]),
         _ => {}
     }
     // A command's output may be sent to stderr, which prints nothing of ours.

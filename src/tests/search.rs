@@ -115,11 +115,19 @@ fn traffic_of_no_listed_device_is_unattributed() {
 
 #[test]
 fn a_device_that_starts_late_is_not_taken_to_have_been_busy_before() {
-    let machine = crowd(256);
+    let mut machine = crowd(256);
     machine.send((1, 0xc042), STEADY, [50.3, 1e6], GUILTY);
     let total = values(&machine, &machine.run(&mut follow(&machine), 60.01));
     total.assert_near(&name(0xc042), TRANSLATIONS, 1e6 * 9.7 / 60.0, 0.005);
     assert_eq!(total.row(REST, TRANSLATIONS).value, Ok(0.0));
+
+    // Nor is it given the traffic that was unattributed before it came, and still is.
+    machine.reboot();
+    machine.send((1, 0x7777), STEADY, ALWAYS, GUILTY);
+    machine.send((1, 0xc042), STEADY, [50.3, 1e6], GUILTY);
+    let total = values(&machine, &machine.run(&mut follow(&machine), 60.01));
+    total.assert_near(&name(0xc042), TRANSLATIONS, 1e6 * 9.7 / 60.0, 0.005);
+    total.assert_near(REST, TRANSLATIONS, 1e6, 0.005);
 }
 
 #[test]
@@ -169,6 +177,25 @@ fn on_a_small_iommu_quiet_devices_read_0_only_while_nothing_is_left() {
     let quiet =
         |at: usize| values(&machine, &samples[at..=at]).row(&name(0x110), TRANSLATIONS).value;
     assert_eq!([quiet(1), quiet(4)], [Ok(0.0), Err(Missing::NeverScheduled)]);
+}
+
+#[test]
+fn devices_that_all_fit_are_counted_exactly_from_the_start() {
+    let mut machine = Machine::new(2);
+    machine.plug(1, [0x108, 0x110]);
+    machine.discover();
+    machine.send(
+        (1, 0x110),
+        Duration::from_millis(70),
+        [0.0, 0.1],
+        &[("dte_hit", 3), ("dte_mis", 1)],
+    );
+    let selection = machine.select(&["iommudte"]);
+    let mut scheduler = machine.start(&selection, Traffic::Busiest(Vec::new()), Some(1000));
+    let total =
+        machine.evaluate(&selection, Division::EachDevice, &machine.run(&mut scheduler, 1.01));
+    let row = total.row(&name(0x110), "miss_rate");
+    assert_eq!((row.value, row.coverage), (Ok(25.0), 1.0));
 }
 
 #[test]

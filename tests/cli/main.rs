@@ -6,6 +6,7 @@ use std::process::Command;
 
 use test_support::{Outcome, Scratch};
 
+mod claims;
 mod damage;
 mod docs;
 mod folder;

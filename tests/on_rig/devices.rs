@@ -24,7 +24,7 @@ fn each_device_has_its_own_values() {
     let replay = |file: &str, flags: &str| {
         format!("metric-eval --replay $TMPDIR/{file} --format json {flags}")
     };
-    let [named, each, turns, replayed, one, sockets, table, _, by_socket, outside, unknown] = rig("").run([
+    let [named, each, sliced, replayed, one, sockets, table, _, by_socket, outside, unknown] = rig("").run([
         &bursts(&format!("--device {A},21:02.0")),
         &bursts("--per-device"),
         &format!("{}\nmetric-eval -M iommudte,iommuptw --per-device --format json --timeout 3000 --record $TMPDIR/each", traffic("rate")),
@@ -48,12 +48,12 @@ fn each_device_has_its_own_values() {
     assert_eq!(each.scopes()[..2], [B, A]);
     assert_eq!(each.value("all", MISS_RATE), 3.0);
 
-    let rows = turns.rows();
+    let rows = sliced.rows();
     assert_eq!(rows.scopes()[..2], [B, A]);
     assert_near(rows.value(B, MISS_RATE), 50.0, 1.0);
     assert_near(rows.value(A, LOOKUPS), 1e6, 3.0);
-    assert_near(rows.row(A, LOOKUPS)["coverage"].as_f64().unwrap(), 1.0 / 3.0, 30.0);
-    assert_eq!(replayed.stdout, turns.stdout);
+    assert_near(rows.value("amd_iommu_5:unattributed", LOOKUPS), 9e5, 3.0);
+    assert_eq!(replayed.stdout, sliced.stdout);
     assert_eq!(one.rows().value("all", MISS_RATE), rows.value(B, MISS_RATE));
     assert_near(sockets.rows().value("S0", MISS_RATE), 3.0, 1.0);
 
@@ -61,5 +61,5 @@ fn each_device_has_its_own_values() {
     outside.assert_refused(1, &["0000:00:01.0", "behind no IOMMU"]);
     unknown.assert_refused(1, &["`lo`", "behind no IOMMU"]);
     assert_eq!(table.status, 0);
-    assert!(table.stdout.contains("devices behind idle IOMMUs are left out"), "{}", table.stdout);
+    assert!(table.stdout.contains("behind IOMMUs that counted 0"), "{}", table.stdout);
 }

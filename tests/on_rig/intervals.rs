@@ -73,3 +73,44 @@ fn a_cpu_that_goes_offline_and_returns_gives_no_wrong_number() {
     }
     assert_eq!(states, [Some(2.0), Some(1.0), None, Some(2.0)]);
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn rates_add_up_while_the_process_is_stopped_at_random() {
+    let [stopped, bursts, bare] = rig("").run([
+        "traffic rate 1 mem_trans_total=400000; traffic rate 6 mem_trans_total=600000
+         metric-eval -M lpm_iommu_trans_per_sec -I 20 --timeout 5000 --format json & pid=$!
+         sleep 1; RANDOM=1
+         while kill -STOP $pid 2>/dev/null; do
+             sleep 0.0$((RANDOM % 90 + 10)); kill -CONT $pid; sleep 0.0$((RANDOM % 50 + 10))
+         done
+         traffic rate 1 mem_trans_total=0; traffic rate 6 mem_trans_total=0",
+        // Each burst comes while the process stands, just after an interval's last row.
+        &format!(
+            "{COUNTS} -I 300 --interval-count 6 --format json | while read -r row; do
+                 echo \"$row\"
+                 [[ $row == *'\"all\",\"metric\":\"dte_misses'* ]] && pkill -STOP metric-eval || continue
+                 echo add 0 5 0 1000 >/proc/sim_iommu; sleep 0.4; pkill -CONT metric-eval
+             done; true"
+        ),
+        "traffic rate 5 mem_trans_total=6000000 mem_iommu_tlb_pte_{hit,mis}=3000000
+         traffic rate 4 mem_trans_total=16000000 mem_iommu_tlb_pte_hit=16000000
+         metric-eval --timeout 500",
+    ]);
+    let values = |run: &test_support::Outcome, scope, metric| {
+        Vec::from_iter(
+            run.rows().series(scope, metric).iter().map(|row| row["value"].as_f64().unwrap()),
+        )
+    };
+    let [all, first, second] =
+        ["all", "S0", "S1"].map(|scope| values(&stopped, scope, TRANSLATIONS));
+    assert!(all.len() > 30 && all.len() == first.len() && all.len() == second.len(), "{stopped:?}");
+    (0..all.len()).for_each(|at| assert_near(all[at], first[at] + second[at], 1e-9));
+    // The emulator may stall between a counter's start and its clock's, which shows in 20 ms.
+    let right = all.iter().filter(|rate| (**rate / 1e6 - 1.0).abs() < 0.05).count();
+    assert!(right >= all.len() * 9 / 10, "{all:?}");
+
+    assert_eq!(values(&bursts, "all", "translations").iter().sum::<f64>(), 5000.0);
+    bare.assert_said(&["amd_iommu_5 is past the threshold of lpm_iommu_iotlb_miss_rate"]);
+    assert!(!bare.stderr.contains("amd_iommu_4"), "{bare:?}");
+}

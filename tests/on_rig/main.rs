@@ -6,6 +6,7 @@
 
 use test_support::Rig;
 
+mod crowd;
 mod devices;
 mod dma;
 mod intervals;

@@ -43,8 +43,22 @@ struct Rates {
     counted: f64,
     /// What they would add, had they gone on at their own rates while they were not counted.
     extrapolated: f64,
+    /// The IOMMU's rate without its devices', in the last interval.
+    left_at_end: f64,
     error: f64,
     coverage: f64,
+}
+
+impl Rates {
+    /// What is left of the IOMMU's `rate` once the devices have had this share of the extrapolated
+    /// traffic. It is 0 within the error, and an extrapolation may be off by half.
+    fn left_of(self, rate: f64, share: f64) -> f64 {
+        let filled = share * self.extrapolated;
+        let left = rate - self.counted - filled;
+        let is_all_found = self.left_at_end <= self.error;
+        let error = self.error + if is_all_found { filled / 2.0 } else { 0.0 };
+        if left.abs() <= error { 0.0 } else { left }
+    }
 }
 
 pub(super) struct Books<'a> {
@@ -57,37 +71,40 @@ impl Split {
     pub fn attribute(&self, formulas: &[Vec<Account>], books: &mut Books<'_>) {
         let is_total = |accounts: &&Vec<Account>| matches!(&accounts[..], [it] if it.role == Some(Role::Translated));
         let mut totals = formulas.iter().filter(is_total);
-        let balance = totals.find_map(|accounts| self.balance(&accounts[0], books));
+        let verdict = totals.find_map(|translations| self.judge(translations, books));
         for accounts in formulas {
-            let share = self.share_of_absence(accounts, books);
+            // One share for all of a formula's events, so that their ratios stay as counted.
+            let (balance, share) = verdict
+                .unwrap_or_else(|| (Balance::Unknown, self.share_of_absence(accounts, books)));
             for account in accounts.iter().filter(|account| account.role.is_some()) {
-                self.settle(account, share, balance.unwrap_or(Balance::Unknown), books);
+                self.settle(account, share, balance, books);
             }
         }
     }
 
-    fn balance(&self, translations: &Account, books: &Books<'_>) -> Option<Balance> {
-        let (whole, rates) = self.rates(translations, books)?.ok()?;
-        let rate = whole.rate();
+    /// What the translations say of all other events, if there are any. Their counts are the best.
+    fn judge(&self, translations: &[Account], books: &Books<'_>) -> Option<(Balance, f64)> {
+        let (whole, rates) = self.rates(translations.first()?, books)?.ok()?;
+        let (rate, share) = (whole.rate(), self.share_of_absence(translations, books));
         let is_gross = rates.coverage == 1.0 && rates.counted - rates.error > GROSS_EXCESS * rate;
-        Some(match () {
-            () if is_gross => Balance::GrossExcess,
-            () if rate == 0.0 || rates.counted - rates.error > rate => Balance::Unknown,
-            () if rates.counted + rates.extrapolated + rates.error >= rate => Balance::Explained,
-            () => Balance::Unknown,
-        })
+        let balance = match rates.left_of(rate, share) {
+            _ if is_gross => Balance::GrossExcess,
+            _ if rate == 0.0 => return None,
+            0.0 => Balance::Explained,
+            _ => Balance::Unknown,
+        };
+        Some((balance, share))
     }
 
-    /// How much of the extrapolated traffic fits into what the IOMMU has left. A device that has
-    /// only just become busy gets none. It is one share for all of a formula's events, so that
-    /// their ratios stay as counted.
+    /// How much of the extrapolated traffic the IOMMU has room for. A device that has only just
+    /// become busy gets none, and none gets what is still unattributed at the end.
     fn share_of_absence(&self, accounts: &[Account], books: &Books<'_>) -> f64 {
-        let (mut left, mut extrapolated) = (0.0, 0.0);
+        let (mut room, mut extrapolated) = (0.0, 0.0);
         for (whole, rates) in accounts.iter().filter_map(|it| self.rates(it, books)?.ok()) {
-            left += whole.rate() - rates.counted;
+            room += whole.rate() - rates.counted - rates.left_at_end.max(0.0);
             extrapolated += rates.extrapolated;
         }
-        if extrapolated > 0.0 { (left / extrapolated).clamp(0.0, 1.0) } else { 0.0 }
+        if extrapolated > 0.0 { (room / extrapolated).clamp(0.0, 1.0) } else { 0.0 }
     }
 
     /// `None` where the IOMMU has no tally of the event.
@@ -96,13 +113,15 @@ impl Split {
         account: &Account,
         books: &Books<'_>,
     ) -> Option<Result<(Total, Rates), Missing>> {
-        let whole = books.totals[*account.tallies.get(&self.whole)?];
-        Some(whole.and_then(|whole| {
-            let mut rates = Rates { coverage: whole.coverage, ..Rates::default() };
+        let own = *account.tallies.get(&self.whole)?;
+        let left_at_end = books.tallies[own].last_rate;
+        Some(books.totals[own].and_then(|whole| {
+            let mut rates = Rates { left_at_end, coverage: whole.coverage, ..Rates::default() };
             for tally in self.device_tallies(account).filter(|it| books.tallies[*it].was_present())
             {
                 let own = books.tallies[tally].total_while_present()?;
                 let presence = presence(own, whole);
+                rates.left_at_end -= books.tallies[tally].last_rate;
                 rates.counted += own.rate() * presence;
                 rates.extrapolated += own.rate() * (1.0 - presence);
                 rates.error +=
@@ -125,13 +144,13 @@ impl Split {
             _ => Ok(()),
         };
         let remainder = refusal.and(rates).and_then(|(whole, rates)| {
-            let rate = whole.rate() - rates.counted - share * rates.extrapolated;
+            let rate = rates.left_of(whole.rate(), share);
             // Without translations of its own, the rest has no lookups or walks either.
             let follows =
                 balance == Balance::Explained && account.role == Some(Role::PartOfTranslation);
             let count = match () {
+                () if follows => 0.0,
                 () if rates.counted == 0.0 => whole.count,
-                () if follows || rate.abs() <= rates.error => 0.0,
                 () if rate < 0.0 => return Err(Missing::Overcounted),
                 () => rate * whole.enabled_ns,
             };

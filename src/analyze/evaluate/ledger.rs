@@ -161,6 +161,7 @@ impl Ledger {
 
     fn follow(&mut self, plan: &Arc<Plan>) {
         self.outdated = !self.tallies.is_empty();
+        self.tallies.iter_mut().for_each(|tally| tally.last_rate = 0.0);
         self.plan = Some(plan.clone());
         self.formats = plan.groups.iter().map(ReadFormat::of).collect();
         let availabilities = self.availabilities(plan);

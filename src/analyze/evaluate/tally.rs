@@ -67,6 +67,8 @@ pub(super) struct Tally {
     dormant_ns: f64,
     /// The wall time of the intervals in which the source was in the plan.
     present_ns: u64,
+    /// The events a nanosecond in the last interval that had a count, within the present plan.
+    pub last_rate: f64,
     measured: bool,
     missing: Option<Missing>,
     pub user_only: bool,
@@ -114,6 +116,7 @@ impl Tally {
         match (format.scaled_count(reading, slot), reading) {
             (Ok(count), Some(reading)) => {
                 self.count += count;
+                self.last_rate = count / reading.enabled_ns.max(1) as f64;
                 self.measured_ns += reading.enabled_ns as f64;
                 self.running_ns += reading.running_ns as f64;
                 self.present_ns = self.present_ns.saturating_add(wall_ns);

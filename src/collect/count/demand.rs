@@ -20,10 +20,13 @@ pub(super) struct Demand {
     pub formulas: Vec<(Option<String>, Events)>,
     /// The events that delay a device.
     pub costs: Events,
-    /// On an IOMMU: the event that counts its translations, those that no filter can attribute,
-    /// and the filter, if devices are counted.
+    /// On an IOMMU, the event that counts its translations.
     pub total: Option<usize>,
+    /// Whether only the search wants the total.
+    pub is_total_extra: bool,
+    /// The events that no device filter can attribute.
     pub unattributable: Events,
+    /// The device filter, where devices are counted.
     pub filter: Option<DeviceFilter>,
     /// The most counters that any instance has been found to have free.
     pub best_capacity: Option<usize>,
@@ -67,6 +70,7 @@ impl Demand {
         let name = own.and_then(|event| total_event(&event.name));
         if let Some(Ok(event)) = name.map(|name| resolver.resolve(&name)) {
             let total = self.push(event);
+            self.is_total_extra = true;
             self.formulas.push((None, Events::from([total])));
         }
     }
@@ -80,6 +84,7 @@ impl Demand {
                 formulas: Vec::new(),
                 costs: Events::new(),
                 total: None,
+                is_total_extra: false,
                 unattributable: Events::new(),
                 filter: None,
                 best_capacity: None,

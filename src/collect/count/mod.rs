@@ -68,6 +68,8 @@ pub struct Request {
     /// The time from one sample to the next, in which every group should get a time slice. With `None`,
     /// samples are taken only when [`Session::is_undisturbed`] denies.
     pub period: Option<Duration>,
+    /// The only IOMMU on which [`Traffic::Busiest`] searches.
+    pub(crate) only_search: Option<String>,
 }
 
 /// Open counters.

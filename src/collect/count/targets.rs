@@ -70,7 +70,9 @@ impl Session {
         let traffic = &self.request.traffic;
         let named: Vec<_> =
             traffic.named().iter().copied().filter(|it| behind.contains(it)).collect();
-        let follower = matches!(traffic, Traffic::Busiest(_)).then(|| {
+        let is_chosen =
+            self.request.only_search.as_ref().is_none_or(|it| *it == context.source.pmu);
+        let follower = (matches!(traffic, Traffic::Busiest(_)) && is_chosen).then(|| {
             let folder = class_folder(&self.sysfs, &context.source.pmu).join("devices");
             Follower::new(folder, behind, self.now())
         });

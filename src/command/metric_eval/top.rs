@@ -28,6 +28,9 @@ pub struct Args {
     #[arg(short = 'I', long, value_name = "MS", default_value_t = 1000, conflicts_with = "replay",
         value_parser = clap::value_parser!(u32).range(10..))]
     interval: u32,
+    /// Follow the busiest devices of every IOMMU, not only of the one that is opened
+    #[arg(long, conflicts_with = "replay")]
+    per_device: bool,
     #[command(flatten)]
     replay: ReplayArgs,
     /// Play the recording this many times as fast as it was made
@@ -46,7 +49,7 @@ pub fn run(args: Args) -> Result<u8> {
         Some(replay) => Top::replay(replay, &catalogue, &args.metrics, args.speed)?,
         None => {
             let period = Duration::from_millis(args.interval.into());
-            Top::live(&Sysfs::system(), &catalogue, &args.metrics, period)?
+            Top::counting(&Sysfs::system(), &catalogue, &args.metrics, period, args.per_device)?
         }
     };
     progress::turn_off();

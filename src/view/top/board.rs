@@ -6,8 +6,9 @@ use std::sync::Arc;
 use metrics_dsl::MetricDef;
 
 use crate::analyze::evaluate::{Evaluator, ScopeRows};
-use crate::analyze::notes::plan_notes;
+use crate::analyze::notes::plan_notices;
 use crate::model::driver::is_iommu_event;
+use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Sample};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
@@ -18,12 +19,12 @@ pub(super) const HISTORY: usize = 60;
 /// One interval's value, and whether it is an estimate. `None` is a gap.
 pub(super) type Point = Option<(f64, bool)>;
 
-pub(super) struct Board {
+pub(crate) struct Board {
     pub header: Header,
     pub selection: Selection,
     /// What to know of the way of counting.
-    pub notes: Vec<String>,
-    pub plan_notes: Vec<String>,
+    pub notes: Vec<Notice>,
+    pub plan_notes: Vec<Notice>,
     /// What is wrong with the recording.
     pub warnings: Vec<String>,
     /// Whether there will never be values for single devices.
@@ -40,7 +41,7 @@ pub(super) struct Board {
     skipped: usize,
 }
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub values: ScopeRows,
     /// How busy it is. IOMMU events tell, where there are any.
     pub activity: Option<f64>,
@@ -74,7 +75,7 @@ impl Board {
     pub fn add(&mut self, sample: &Sample) {
         if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
             self.plan = Some(sample.plan.clone());
-            self.plan_notes = plan_notes(&sample.plan, &self.selection, &self.widest);
+            self.plan_notes = plan_notices(&sample.plan, &self.selection, &self.widest);
         }
         self.entries.clear();
         for (position, evaluator) in self.evaluators.iter_mut().enumerate() {
@@ -89,6 +90,9 @@ impl Board {
                 Entry { values: scope.clone(), activity, rank }
             }));
         }
+        self.entries.retain(|it| {
+            !(matches!(it.values.scope, Scope::Unattributed(_)) && it.values.is_idle())
+        });
         self.remember();
     }
 
@@ -114,8 +118,8 @@ impl Board {
 
     /// Drops the values of devices, which are no longer counted.
     pub fn forget_devices(&mut self) {
-        self.entries.retain(|entry| !matches!(entry.values.scope, Scope::Device(_)));
-        self.history.retain(|scope, _| !matches!(scope, Scope::Device(_)));
+        self.entries.retain(|entry| !entry.values.scope.is_within_iommu());
+        self.history.retain(|scope, _| !scope.is_within_iommu());
     }
 
     pub fn entry(&self, scope: &Scope) -> Option<&Entry> {
@@ -137,8 +141,11 @@ impl Board {
             Scope::All => return None,
             Scope::Pmu(name) => (host.iommus.iter().find(|iommu| iommu.name == *name))
                 .map(|iommu| iommu.location.socket.map_or(Scope::UnknownSocket, Scope::Socket)),
-            Scope::Device(address) => (host.devices().find(|(_, d)| d.address == *address))
-                .map(|(iommu, _)| Scope::Pmu(iommu.name.clone())),
+            // From the plan, since a device may have come after the host was read.
+            Scope::Device(address) => (self.plan.iter().flat_map(|plan| plan.sources()))
+                .find(|source| source.is_iommu() && source.device == Some(*address))
+                .map(|source| Scope::Pmu(source.pmu.clone())),
+            Scope::Unattributed(iommu) => Some(Scope::Pmu(iommu.clone())),
             _ => None,
         };
         Some(nearest.filter(|parent| self.entry(parent).is_some()).unwrap_or(Scope::All))

@@ -101,7 +101,7 @@ fn describe(
         Some(_) if board.lacks_devices => {
             format!("Recorded without --per-device, so there are no values for {devices}")
         }
-        Some(_) => format!("Counting {devices}…"),
+        Some(_) => format!("No traffic found so far among {devices}"),
         None => devices,
     };
     vec![about, (scope.to_string(), value), (String::new(), devices)]

@@ -14,10 +14,11 @@ mod terminal;
 mod view;
 
 use crate::Result;
-use crate::collect::host::Sysfs;
 use crate::store::replay::Replay;
-use board::Board;
-use feed::{Counters, Feed, Player};
+pub(crate) use board::Board;
+use feed::Player;
+pub(crate) use feed::{Feed, Pace};
+pub(crate) use terminal::check as check_terminal;
 use terminal::{Screen, Wake};
 use view::{Action, View};
 
@@ -32,16 +33,8 @@ pub struct Top<'a> {
 }
 
 impl<'a> Top<'a> {
-    /// Opens counters on this host. With no `names`, the metrics are the IOMMU's overview.
-    pub fn live(
-        sysfs: &Sysfs,
-        catalogue: &'a Catalogue,
-        names: &[String],
-        period: Duration,
-    ) -> Result<Self> {
-        terminal::check()?;
-        let (counters, board) = Counters::open(sysfs, catalogue, names, period)?;
-        Ok(Self { feed: Box::new(counters), board, view: View::default() })
+    pub(crate) fn new(feed: Box<dyn Feed + 'a>, board: Board) -> Self {
+        Self { feed, board, view: View::default() }
     }
 
     /// Plays a recording, `speed` times as fast as it was made.
@@ -51,9 +44,9 @@ impl<'a> Top<'a> {
         names: &[String],
         speed: f64,
     ) -> Result<Self> {
-        terminal::check()?;
+        check_terminal()?;
         let (player, board) = Player::open(replay, catalogue, names, speed)?;
-        Ok(Self { feed: Box::new(player), board, view: View::default() })
+        Ok(Self::new(Box::new(player), board))
     }
 
     /// Shows it until a key or a signal ends it. However it ends, the terminal is restored.

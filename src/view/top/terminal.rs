@@ -27,7 +27,7 @@ use crate::{Context, Error, Result};
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// Fails unless there is a terminal to draw on and to read keys from.
-pub(super) fn check() -> Result<()> {
+pub(crate) fn check() -> Result<()> {
     let cause = if !io::stdout().is_terminal() {
         "stdout is not one"
     } else if !io::stdin().is_terminal() {

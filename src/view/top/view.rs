@@ -66,10 +66,12 @@ impl View {
         while let Some((entry, depth)) = pending.pop() {
             lines.push(Line { entry, depth });
             let scope = &entry.values.scope;
-            if depth == 0 || !matches!(scope, Scope::Pmu(_)) {
-                let children = entries.iter().filter(|(_, parent)| parent.as_ref() == Some(scope));
-                pending.extend(children.rev().map(|(child, _)| (*child, depth + 1)));
-            }
+            // Among many IOMMUs, only the devices that have traffic are worth a row.
+            let shows_all = depth == 0 || !matches!(scope, Scope::Pmu(_));
+            let children = entries.iter().filter(|(_, parent)| parent.as_ref() == Some(scope));
+            let children = children
+                .filter(|(child, _)| shows_all || child.activity.is_some_and(|it| it > 0.0));
+            pending.extend(children.rev().map(|(child, _)| (*child, depth + 1)));
         }
         lines
     }
@@ -84,7 +86,7 @@ impl View {
         let turned = |order: Ordering| if self.reversed { order.reverse() } else { order };
         let key = |entry: &Entry| match (self.order, &entry.values.scope) {
             (Order::Value, _) => entry.values.row(self.metric).and_then(|row| row.value.ok()),
-            (Order::Busiest, Scope::Device(_)) => Some(-(entry.rank as f64)),
+            (Order::Busiest, scope) if scope.is_within_iommu() => Some(-(entry.rank as f64)),
             _ => entry.activity,
         };
         let name = |entry: &Entry| (entry.values.name.len(), entry.values.scope.clone());

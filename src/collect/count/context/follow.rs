@@ -34,7 +34,7 @@ const CHECK_PERIOD: Duration = Duration::from_millis(1250);
 /// After a search in vain the next one waits, twice as long each time, up to this.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(64);
 
-/// A device that has been silent for this long is no longer followed.
+/// A device that has been silent for this long is no longer followed, unless that costs nothing.
 const SILENCE: Duration = Duration::from_secs(30);
 
 /// How often the devices of a small IOMMU are listed anew.
@@ -54,6 +54,8 @@ pub(in crate::collect::count) struct Follower {
     check_period: Duration,
     next_search: Instant,
     backoff: Duration,
+    /// The rate of the traffic that the last search was for. Clearly more ends the wait.
+    unexplained: f64,
     probe: Option<Probe>,
 }
 
@@ -93,6 +95,7 @@ impl Follower {
             check_period: FIRST_CHECK,
             next_search: now,
             backoff: Duration::ZERO,
+            unexplained: 0.0,
             probe: None,
         }
     }
@@ -141,6 +144,24 @@ impl Context {
         listed.filter(|address| self.groups.iter().all(|group| group.device != Some(*address)))
     }
 
+    /// Spares a small IOMMU the search, so that even a single burst is counted exactly.
+    pub(super) fn count_all_devices_if_they_fit(&mut self, shared: &mut Shared<'_>) -> Result<()> {
+        let Some(follower) = self.follower.as_ref().filter(|it| it.listed.len() <= self.capacity)
+        else {
+            return Ok(());
+        };
+        let (named, now) = (self.devices.len(), shared.kernel.now());
+        for address in &follower.listed {
+            if self.devices.iter().all(|device| device.address != *address) {
+                self.devices.push(CountedDevice::new(*address, Some(now), 0.0));
+            }
+        }
+        if self.wanted_counters(shared.demand) > self.capacity {
+            self.devices.truncate(named);
+        }
+        self.open_groups(shared)
+    }
+
     pub(super) fn costliest_device(&self) -> Option<PciAddress> {
         let devices = self.devices.iter().filter(|_| self.follower.is_some());
         let costliest = devices
@@ -159,6 +180,7 @@ impl Context {
     /// Between two intervals: lets go of devices that have gone, fallen silent or been displaced,
     /// and gives the counters that always run to the busiest.
     pub(super) fn review_devices(&mut self, shared: &mut Shared<'_>) -> Result<()> {
+        let is_exact = !self.has_slices();
         let Some(follower) = &mut self.follower else { return Ok(()) };
         let now = shared.kernel.now();
         let is_silent = |device: &CountedDevice| {
@@ -183,7 +205,7 @@ impl Context {
             device.found.is_none()
                 || trust != FilterTrust::Untrusted
                     && follower.listed.binary_search(&device.address).is_ok()
-                    && device.last_active.is_some_and(|active| now - active < SILENCE)
+                    && (is_exact || device.last_active.is_some_and(|active| now - active < SILENCE))
         });
         let mut has_changed = self.devices.len() < before;
         for next in 1..self.devices.len() {
@@ -229,8 +251,11 @@ impl Context {
         follower.checked = now;
         follower.check_period = (3 * follower.check_period).min(CHECK_PERIOD);
 
-        let may_search = now >= follower.next_search && self.capacity > 1;
-        let Some(event) = unexplained.filter(|_| may_search) else { return Ok(()) };
+        let Some((event, rate)) = unexplained.filter(|_| self.capacity > 1) else { return Ok(()) };
+        if now < follower.next_search && rate <= HYSTERESIS * follower.unexplained {
+            return Ok(());
+        }
+        follower.unexplained = rate.max(follower.unexplained / 2.0);
         self.is_replanned |= follower.list(now);
         let followed: Vec<_> = self.devices.iter().map(|it| it.address.device_id()).collect();
         let listed = follower.listed.iter().map(|address| address.device_id());
@@ -238,16 +263,19 @@ impl Context {
         let is_full = found.clone().count() >= MOST_FOLLOWED;
         let floor = if is_full { HYSTERESIS * found.fold(f64::INFINITY, f64::min) } else { 0.0 };
         let wanted = MOST_FOLLOWED.min(MOST_AT_ONCE.saturating_sub(self.devices.len()));
-        // Only the total is known never to miss a burst, so only that is worth waiting for.
-        let is_patient = Some(event) == demand.total;
+        // An estimate's excess may be a burst that a device's slice has missed: not worth a wait.
+        let mut exact = self.groups.iter().filter(|group| group.schedule == Schedule::Always);
+        let is_patient = exact.any(|group| group.device.is_none() && group.events.contains(&event));
         let search = Search::new(listed, &followed, wanted, floor, is_patient);
         self.next_round(search, event, Duration::ZERO, shared)
     }
 
-    /// An event of which the IOMMU has clearly counted more than its followed devices.
-    fn unexplained_event(&self, shared: &Shared<'_>) -> Option<usize> {
+    /// An event of which the IOMMU has clearly counted more than its followed devices, and how many
+    /// more each second.
+    fn unexplained_event(&self, shared: &Shared<'_>) -> Option<(usize, f64)> {
         let demand = &*shared.demand;
-        let is_unexplained = |event: &usize| {
+        // `None` where a side has no count, and 0 where the difference is within doubt.
+        let excess = |event: &usize| {
             let (whole, whole_group) = recent_rate(&self.groups, None, *event)?;
             let (mut rest, mut doubt) = (whole, 0.0);
             for device in &self.devices {
@@ -259,18 +287,20 @@ impl Context {
                 rest -= rate;
                 doubt += rate * if is_exact { skew } else { 0.5 + skew };
             }
-            Some(rest > doubt)
+            Some(if rest > doubt { rest } else { 0.0 })
         };
-        let total = demand.total.and_then(|total| recent_rate(&self.groups, None, total));
+        let has_translations =
+            |total: &usize| recent_rate(&self.groups, None, *total).is_some_and(|it| it.0 > 0.0);
+        let is_total_explained =
+            demand.total.filter(has_translations).is_some_and(|it| excess(&it) == Some(0.0));
         let follows_total = |event: &usize| {
-            total.is_some_and(|(rate, _)| rate > 0.0)
-                && role(&demand.events[*event].name) == Some(Role::PartOfTranslation)
+            is_total_explained && role(&demand.events[*event].name) == Some(Role::PartOfTranslation)
         };
         let others =
             (0..demand.events.len()).filter(|event| !demand.unattributable.contains(event));
         let mut events =
             demand.total.into_iter().chain(others.filter(|event| !follows_total(event)));
-        events.find(|event| is_unexplained(event) == Some(true))
+        events.find_map(|event| Some((event, excess(&event).filter(|rate| *rate > 0.0)?)))
     }
 
     /// Takes in a slice of the search, if this was one.

@@ -21,9 +21,15 @@ pub(super) struct Wanted {
 }
 
 impl Context {
-    /// How many counters would let it count everything at once.
+    /// How many counters would let it count all that the metrics want at once.
     pub fn wanted_counters(&self, demand: &Demand) -> usize {
-        self.filters().map(|filter| self.events(filter, demand).count()).sum()
+        let count = |filter: Option<_>| {
+            let is_spared = |event: &usize| {
+                filter.is_some() && demand.is_total_extra && demand.total == Some(*event)
+            };
+            self.events(filter, demand).filter(|event| !is_spared(event)).count()
+        };
+        self.filters().map(count).sum()
     }
 
     /// The counters that the groups which always run leave to the others.
@@ -48,6 +54,7 @@ impl Context {
         let fits = !is_searching && self.wanted_counters(demand) <= self.capacity;
         let exact = match total {
             None => 0,
+            Some(_) if fits && demand.is_total_extra => 1,
             Some(_) if fits => self.filters().count(),
             Some(_) => self.exact_totals(demand),
         };
@@ -58,9 +65,9 @@ impl Context {
         for (position, device) in self.filters().enumerate() {
             let own_total = total.filter(|_| position < exact).map(|total| Events::from([total]));
             let mut events: Events = self.events(device, demand).collect();
-            let packing = match &own_total {
+            let packing = match total {
                 Some(total) if fits => {
-                    events = &events - total;
+                    events.remove(&total);
                     Vec::from_iter(Some(events).filter(|events| !events.is_empty()))
                 }
                 _ => demand.packing(self.capacity - exact, events, own_total.is_some()),

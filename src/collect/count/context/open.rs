@@ -33,9 +33,10 @@ impl Context {
         }
         if self.driver.user_multiplexing && self.runs_at_once(shared) {
             shared.demand.best_capacity = best.max(Some(self.capacity));
-            return Ok(());
+        } else {
+            self.fit(shared)?;
         }
-        self.fit(shared)
+        self.count_all_devices_if_they_fit(shared)
     }
 
     /// How many counters it has a use for.

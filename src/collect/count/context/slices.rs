@@ -16,8 +16,8 @@ const LONGEST_FOLLOWING: Duration = Duration::from_millis(100);
 const FIRST_FRACTION: u32 = 23;
 
 /// The costliest device gets this many times as much time as another group, and a search this.
-const FAVOURED_WEIGHT: u32 = 2;
-const SEARCH_WEIGHT: u32 = 16;
+const FAVOURED_WEIGHT: u32 = 3;
+const SEARCH_WEIGHT: u32 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Slice {

@@ -2,23 +2,21 @@
 
 use std::time::Instant;
 
-mod counters;
 mod player;
 
-pub(super) use counters::Counters;
 pub(super) use player::Player;
 
 use super::board::Board;
 use crate::Result;
 
-pub(super) trait Feed {
+pub(crate) trait Feed {
     /// When [`Self::advance`] next has something to do.
     fn next_due(&self) -> Option<Instant>;
 
     /// Does what is due, and tells whether there is something new to show.
     fn advance(&mut self, board: &mut Board) -> Result<bool>;
 
-    /// Counts the devices of this IOMMU apart from now on, or those of none.
+    /// Follows the devices of this IOMMU from now on, or those of none.
     fn focus(&mut self, iommu: Option<&str>, board: &mut Board) -> Result<()>;
 
     /// Holds the values that are shown, or lets them go on.
@@ -33,19 +31,19 @@ pub(super) trait Feed {
 
 /// Whether the values that are shown follow the samples.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Pace {
+pub(crate) enum Pace {
     Running,
     OneMore,
     Paused,
 }
 
 impl Pace {
-    fn toggled(self) -> Self {
+    pub fn toggled(self) -> Self {
         if self == Self::Running { Self::Paused } else { Self::Running }
     }
 
     /// Whether to show a sample that is due.
-    fn admits(&mut self) -> bool {
+    pub fn admits(&mut self) -> bool {
         let admits = *self != Self::Paused;
         if *self == Self::OneMore {
             *self = Self::Paused;

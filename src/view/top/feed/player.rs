@@ -39,7 +39,8 @@ impl Player {
         let selection = select(&replay, catalogue, names)?;
         let mut board =
             Board::new(replay.header().clone(), selection, Division::widest(replay.plan()));
-        board.lacks_devices = replay.plan().devices().is_empty();
+        board.lacks_devices =
+            replay.plan().devices().is_empty() && !replay.plan().follows_devices();
         let mut player = Self {
             short_intervals: ShortIntervals::new(replay.header()),
             replay,

@@ -1,10 +1,9 @@
-//! Samples from this host's counters.
+//! Feeds `top` from this host's counters.
 
 use std::time::{Duration, Instant};
 
 use metrics_dsl::Catalogue;
 
-use super::{Feed, Pace};
 use crate::collect::count::{Request, Session, Traffic};
 use crate::collect::host::Sysfs;
 use crate::collect::live::{Live, Options, Scheduler};
@@ -12,38 +11,60 @@ use crate::model::host::Host;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
 use crate::model::select::Selection;
-use crate::view::top::board::Board;
+use crate::view::top::{Board, Feed, Pace, Top, check_terminal};
 use crate::{Error, Result};
 
-pub(in crate::view::top) struct Counters<'a> {
+struct Counters<'a> {
     sysfs: Sysfs,
     catalogue: &'a Catalogue,
     period: Duration,
     /// `None` only while one session gives way to the next.
     scheduler: Option<Scheduler>,
+    /// Whether the devices of every IOMMU are followed, whichever is shown.
+    follows_all: bool,
     pace: Pace,
 }
 
-impl<'a> Counters<'a> {
-    pub fn open(
+impl<'a> Top<'a> {
+    /// Opens counters on this host. With no `names`, the metrics are the IOMMU's overview.
+    pub fn live(
         sysfs: &Sysfs,
         catalogue: &'a Catalogue,
         names: &[String],
         period: Duration,
-    ) -> Result<(Self, Board)> {
+    ) -> Result<Self> {
+        Self::counting(sysfs, catalogue, names, period, false)
+    }
+
+    /// As [`Self::live`], and with `follows_all` each IOMMU's busiest devices too.
+    pub(crate) fn counting(
+        sysfs: &Sysfs,
+        catalogue: &'a Catalogue,
+        names: &[String],
+        period: Duration,
+        follows_all: bool,
+    ) -> Result<Self> {
+        check_terminal()?;
         let host = Host::discover(sysfs)?;
         let selection = select(catalogue, &host, names)?;
         let period = period.max(Duration::from_millis(1));
-        let options =
-            Options { period: Some(period), overview: names.is_empty(), ..Options::default() };
+        let traffic = if follows_all { Traffic::Busiest(Vec::new()) } else { Traffic::Whole };
+        let options = Options {
+            traffic,
+            period: Some(period),
+            overview: names.is_empty(),
+            ..Options::default()
+        };
         let live = Live::open(sysfs, host, catalogue, selection, options)?;
         let mut board =
             Board::new(live.header().clone(), live.selection().clone(), Division::Socket);
-        board.notes = live.notes();
+        board.notes = live.notices();
         let mut scheduler = Scheduler::new(live.into_session());
         scheduler.start();
         let (sysfs, scheduler) = (sysfs.clone(), Some(scheduler));
-        Ok((Self { sysfs, catalogue, period, scheduler, pace: Pace::Running }, board))
+        let counters =
+            Counters { sysfs, catalogue, period, scheduler, follows_all, pace: Pace::Running };
+        Ok(Self::new(Box::new(counters), board))
     }
 }
 
@@ -79,10 +100,13 @@ impl Feed for Counters<'_> {
     }
 
     fn focus(&mut self, iommu: Option<&str>, board: &mut Board) -> Result<()> {
+        if self.follows_all {
+            return Ok(());
+        }
         let host = &board.header.host;
-        let behind = host.devices().filter(|(behind, _)| Some(&*behind.name) == iommu);
-        let traffic = Traffic::WholeAnd(behind.map(|(_, device)| device.address).collect());
-        let request = Request { traffic, period: Some(self.period), ..Request::default() };
+        let traffic = iommu.map_or(Traffic::Whole, |_| Traffic::Busiest(Vec::new()));
+        let (period, only_search) = (Some(self.period), iommu.map(str::to_owned));
+        let request = Request { traffic, period, only_search, ..Request::default() };
         // The new session would find the old one's counters taken.
         self.scheduler = None;
         let session = Session::open(&self.sysfs, host, self.catalogue, &board.selection, request)?;

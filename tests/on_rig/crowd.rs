@@ -1,0 +1,100 @@
+//! The search for busy devices, among 40 functions behind each IOMMU and 296 behind IOMMU 5.
+
+use test_support::assert_near;
+
+use crate::*;
+
+const GUILTY: &str = "0000:c0:0f.3";
+const OTHER: &str = "0000:85:00.1";
+const REST: &str = "amd_iommu_5:unattributed";
+const RATE: &str = "lpm_iommu_translations_per_sec";
+const MISSES: &str = "lpm_iommu_iotlb_misses_per_sec";
+
+/// `send VERB DEVID [PERIOD] TRANSLATIONS MISSES` and `count FLAGS...`
+const TOOLS: &str = r#"
+export SYSFS_PATH=$(cat $TMPDIR/tree)
+send() {
+    local total=${*: -2:1} misses=${*: -1}
+    traffic $1 5 "${@:2:$#-3}" mem_trans_total=$total mem_iommu_tlb_pte_mis=$misses \
+        mem_iommu_tlb_pte_hit=$((total - misses))
+}
+count() { metric-eval -M iommu --per-device --format json "$@"; }
+"#;
+
+fn step(commands: &str) -> String {
+    format!("{TOOLS}{commands}")
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn guilty_functions_are_found_among_hundreds() {
+    let [_, steady, first, table, two, unlisted, burst, maskless, unfiltered] = rig("").run([
+        "crowd 40 256 >$TMPDIR/tree",
+        &step("send rate 0xc07b 1000000 500000; count --timeout 5000 --record $TMPDIR/steady"),
+        "metric-eval --replay $TMPDIR/steady --to 1 --format json",
+        "metric-eval --replay $TMPDIR/steady",
+        &step("send rate 0x8501 3000000 300000; count --timeout 2000; send rate 0x8501 0 0"),
+        &step("send rate 0x7777 2000000 1500000; count --timeout 2000; send rate 0x7777 0 0"),
+        &step(
+            "send rate 0xc07b 0 0; send burst 0xc07b 1000 100000 50000; count --timeout 10000
+             send burst 0xc07b 0 0 0; send rate 0xc07b 1000000 500000",
+        ),
+        &step("counter-fault 5 ignored-mask; count --timeout 3000"),
+        &step("counter-fault 5 ignored-filter; count --timeout 1000"),
+    ]);
+
+    assert_eq!(first.rows().scopes()[0], GUILTY);
+    let rows = steady.rows();
+    for (metric, truth) in [(RATE, 1e6), (MISSES, 5e5)] {
+        assert_near(rows.value(GUILTY, metric), truth, 3.0);
+        assert!(rows.row(GUILTY, metric)["coverage"].as_f64() >= Some(0.25), "{steady:?}");
+        assert_eq!(rows.value(REST, metric), 0.0);
+    }
+    assert_near(rows.value("all", RATE), 1e6, 0.5);
+    assert_eq!(rows.missing(GUILTY, "lpm_iommu_invalidations_per_sec"), "no-pmu");
+    assert!(table.stdout.contains(GUILTY) && table.stdout.lines().count() < 25, "{table:?}");
+
+    let rows = two.rows();
+    assert_eq!(rows.scopes()[..2], [GUILTY, OTHER]);
+    assert_near(rows.value(OTHER, RATE), 3e6, 3.0);
+
+    let rows = unlisted.rows();
+    assert_eq!(rows.scopes()[..2], [REST, GUILTY]);
+    assert_near(rows.value(REST, RATE), 2e6, 3.0);
+
+    let rows = burst.rows();
+    assert_eq!(rows.scopes()[0], GUILTY);
+    assert_near(rows.value("all", RATE), 1e5, 1.0);
+
+    maskless.assert_said(&["amd_iommu_5", "mask cannot be trusted"]);
+    assert_eq!(maskless.rows().scopes()[0], GUILTY);
+    unfiltered.assert_said(&["amd_iommu_5", "filter cannot be trusted"]);
+    assert_eq!(unfiltered.rows().scopes()[0], REST);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_drive_and_a_nic_add_up_to_their_iommu_and_a_vm_is_named() {
+    let [_, together, vm, doctor] = rig("--dma 1").run([
+        "wire && domain 0000:00:06.0 identity && domain 0000:00:06.0 vfio",
+        r#"iperf3 -c 127.9.0.2 -t 6 >/dev/null &
+           fio --name=reads --filename=/dev/$(basename /sys/bus/pci/devices/0000:00:02.0/nvme/*/nvme*n1) \
+               --direct=1 --rw=randread --bs=4k --ioengine=libaio --iodepth=16 --time_based \
+               --runtime=5 --output=/dev/null &
+           sleep 1; metric-eval -M iommu --per-device --format json --timeout 4000; wait"#,
+        r#"group=$(basename $(readlink /sys/bus/pci/devices/0000:00:06.0/iommu_group))
+           (exec -a qemu-kvm perl -e 'sleep 9' -- -name guest=web,debug-threads=on 3<>/dev/vfio/$group) &
+           traffic rate 0 0x30 mem_trans_total=200000; sleep 0.5
+           metric-eval -M iommu --per-vm --format json --timeout 1500; kill $!"#,
+        "metric-eval doctor",
+    ]);
+
+    let rows = together.rows();
+    let [drive, sender, receiver] =
+        [2, 4, 5].map(|slot| rows.value(&format!("0000:00:0{slot}.0"), RATE));
+    assert!(drive > 0.0 && sender > 0.0, "{together:?}");
+    assert_near(drive + sender + receiver, rows.value("all", RATE), 5.0);
+
+    assert_near(vm.rows().value("web", RATE), 2e5, 3.0);
+    assert!(doctor.stdout.contains("0000:00:06.0 vfio-pci (unmanaged domain)"), "{doctor:?}");
+}
