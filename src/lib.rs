@@ -34,8 +34,8 @@ pub use view::top;
 
 /// The built-in metrics, and those that a user loads from files.
 pub mod definitions {
-    pub use crate::command::definitions::{compile, load};
-    pub use crate::store::definitions::{builtin, check, files, show, tally};
+    pub use crate::command::definitions::{compile, load, load_all};
+    pub use crate::store::definitions::{builtin, builtin_all, check, files, show, tally};
 }
 
 /// From samples to values: scale each reading, sum over the scope, then run the formula.

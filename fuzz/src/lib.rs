@@ -1,6 +1,6 @@
 //! What the targets for definitions share.
 
-use metric_eval::definitions::builtin;
+use metric_eval::definitions::builtin_all;
 use metrics_codegen::promql::{Options, Rules};
 use metrics_codegen::{markdown, perf_json};
 use metrics_dsl::{Compiler, Definitions, Formula, Source, diff, import};
@@ -11,11 +11,11 @@ pub fn compile(name: &str, bytes: &[u8], add: impl Fn(&mut Compiler<'_>, Source)
         Ok(source) => source,
         Err(error) => return drop(error.to_string()),
     };
-    let mut compiler = Compiler::with_base(builtin());
+    let mut compiler = Compiler::extending(builtin_all());
     add(&mut compiler, source);
-    let compiled = compiler.finish();
-    compiled.diagnostics.iter().for_each(|diagnostic| drop(diagnostic.to_string()));
-    let Some(catalogue) = compiled.catalogue else { return };
+    let (definitions, diagnostics) = compiler.finish_all();
+    diagnostics.iter().for_each(|diagnostic| drop(diagnostic.to_string()));
+    let Some(catalogue) = definitions else { return };
 
     for text in catalogue.metrics.iter().filter_map(|metric| metric.formula.to_perf().ok()) {
         assert!(Formula::parse(&text).is_ok(), "{text}");
@@ -26,6 +26,6 @@ pub fn compile(name: &str, bytes: &[u8], add: impl Fn(&mut Compiler<'_>, Source)
     assert_eq!(diff(&catalogue, &catalogue, None), []);
     // It compiles its own text, and compares that with the catalogue.
     drop(import(&catalogue, &Definitions::default()));
-    drop(markdown::catalogue(&catalogue));
+    drop(markdown::definitions(&catalogue));
     drop(Rules::new(&catalogue, &*catalogue.metrics, &Options::default()).to_string());
 }

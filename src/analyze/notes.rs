@@ -1,6 +1,7 @@
 //! What a reader must know beside the values.
 
 use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
 
 use metrics_dsl::{MetricDef, Missing};
 
@@ -90,6 +91,8 @@ pub struct Notes {
     invalid: bool,
     unrecorded: bool,
     overcounted: bool,
+    /// Each relation or range that was broken, and whether by counts that are not estimates.
+    inconsistencies: Vec<(Arc<str>, bool)>,
     /// What the spans showed of the host's DMA: the first that does not say "none translated".
     dma: Option<Dma>,
     /// The IOMMUs that were past a threshold without a row of their own.
@@ -116,7 +119,17 @@ impl Notes {
                 self.see_high(&iommu.name, &rows.metrics[row.metric], row);
             }
         }
-        for (_, _, row) in rows.iter() {
+        for (scope, _, row) in rows.iter() {
+            if let Some(broken) = &row.inconsistency {
+                let is_exact = scope
+                    .rows
+                    .iter()
+                    .all(|it| it.inconsistency.as_ref() != Some(broken) || !it.is_estimate());
+                match self.inconsistencies.iter_mut().find(|(known, _)| known == broken) {
+                    Some((_, was_exact)) => *was_exact |= is_exact,
+                    None => self.inconsistencies.push((broken.clone(), is_exact)),
+                }
+            }
             // A division by zero is what was measured, not a failure to measure.
             self.any_value |= matches!(row.value, Ok(_) | Err(Missing::Undefined));
             self.starved |= row.value == Err(Missing::NeverScheduled);
@@ -185,11 +198,19 @@ impl Notes {
                 "overcounted: devices add up to more than their IOMMU, so the traffic is too bursty for estimates, or the device filter does not work",
             ),
         ];
+        let inconsistencies = self.inconsistencies.iter().map(|(broken, is_exact)| {
+            let warning = Notice::warning(format!("some values are inconsistent: {broken}"));
+            warning.with_help(match is_exact {
+                true => "the counters did not run at the same time, or the events do not count what their definitions say",
+                false => "estimates from different time slices can disagree; count fewer metrics at once",
+            })
+        });
         let reasons = reasons.into_iter().filter(|(seen, _)| *seen);
         estimates
             .into_iter()
             .chain(reasons.map(|(_, why)| format!("some values are missing as {why}")))
             .map(Notice::note)
+            .chain(inconsistencies)
             .chain(self.hidden[self.taken..].iter().map(|it| it.notice.clone()))
             .collect()
     }

@@ -1,5 +1,6 @@
 //! The data that all layers share. No I/O.
 
+pub mod builtin;
 pub mod driver;
 pub mod error;
 pub mod event;

@@ -2,8 +2,11 @@
 
 use std::collections::HashSet;
 
-use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Zen, nearest};
+use metrics_dsl::{
+    Catalogue, Definitions, Formula, Input, MetricDef, RangeDef, RelationDef, Zen, nearest,
+};
 
+use crate::model::builtin::builtin_all;
 use crate::model::driver::is_iommu_event;
 use crate::model::event::name::key;
 use crate::model::host::CpuModel;
@@ -16,6 +19,10 @@ pub struct Selection {
     metrics: Vec<MetricDef>,
     /// The keys of the events that delay a device.
     costs: HashSet<String>,
+    zen: Option<Zen>,
+    /// What the counts and values are checked against, on this model.
+    relations: Vec<RelationDef>,
+    ranges: Vec<RangeDef>,
 }
 
 impl Selection {
@@ -58,7 +65,30 @@ impl Selection {
         Self {
             metrics: metrics.into_iter().cloned().collect(),
             costs: costs.map(|event| key(&event.name)).collect(),
+            zen,
+            relations: relations_on(builtin_all(), zen),
+            ranges: Vec::new(),
         }
+    }
+
+    /// Has the values checked against the relations and ranges of the definitions that the metrics
+    /// came from, and not only against the built-in relations.
+    #[must_use]
+    pub fn checked_by(self, definitions: &Definitions) -> Self {
+        let ranges = definitions.ranges.iter().filter(|range| range.models.contains(self.zen));
+        Self {
+            relations: relations_on(definitions, self.zen),
+            ranges: ranges.cloned().collect(),
+            ..self
+        }
+    }
+
+    pub(crate) fn relations(&self) -> &[RelationDef] {
+        &self.relations
+    }
+
+    pub(crate) fn range(&self, metric: &MetricDef) -> Option<&RangeDef> {
+        self.ranges.iter().find(|range| range.metric == metric.name)
     }
 
     /// The metrics, in the order in which they were asked for.
@@ -83,6 +113,9 @@ impl Selection {
             metric.formula = metric.formula.specialise(known);
             metric.threshold = metric.threshold.as_ref().map(|test| test.specialise(known));
         }
+        for side in self.relations.iter_mut().flat_map(|it| [&mut it.left, &mut it.right]) {
+            *side = side.specialise(known);
+        }
     }
 
     /// What the metrics and their thresholds read.
@@ -95,6 +128,10 @@ impl Selection {
     pub(crate) fn is_cost(&self, event: &str) -> bool {
         self.costs.contains(&key(event))
     }
+}
+
+fn relations_on(definitions: &Definitions, zen: Option<Zen>) -> Vec<RelationDef> {
+    definitions.relations.iter().filter(|relation| relation.models.contains(zen)).cloned().collect()
 }
 
 /// The events that a plan counts somewhere, or at least names.

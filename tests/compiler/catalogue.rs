@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use metric_eval::definitions::builtin;
+use metric_eval::definitions::{builtin, builtin_all};
 use metrics_codegen::{markdown, perf_json};
-use metrics_dsl::{Compiler, Definitions, MetricDef, Source, Zen};
+use metrics_dsl::{Compiler, MetricDef, Source, Zen};
 use test_support::checkout;
 
 use crate::support::files_below;
@@ -27,8 +27,7 @@ fn members(group: &str) -> impl Iterator<Item = &'static MetricDef> {
 
 #[test]
 fn page_is_current() {
-    let (path, page) =
-        (checkout().join("docs/catalogue.md"), markdown::definitions(&from_sources()));
+    let (path, page) = (checkout().join("docs/catalogue.md"), markdown::definitions(builtin_all()));
     let page = format!("{PAGE_START}{page}");
     if std::env::var_os("INSTA_UPDATE").is_some_and(|mode| mode == "always") {
         fs::write(&path, &page).unwrap();
@@ -37,7 +36,8 @@ fn page_is_current() {
     assert!(is_current, "run `INSTA_UPDATE=always cargo test --test compiler catalogue`");
 }
 
-fn from_sources() -> Definitions {
+#[test]
+fn static_tables_equal_the_sources_which_raise_no_warning() {
     let mut compiler = Compiler::new();
     for path in files_below(&checkout().join("pmu-events")) {
         compiler
@@ -45,12 +45,7 @@ fn from_sources() -> Definitions {
     }
     let (definitions, diagnostics) = compiler.finish_all();
     assert!(diagnostics.is_empty(), "{}", diagnostics[0]);
-    definitions.unwrap()
-}
-
-#[test]
-fn static_tables_equal_the_sources_which_raise_no_warning() {
-    assert!(from_sources().catalogue == *builtin());
+    assert!(definitions.unwrap() == *builtin_all());
 }
 
 #[test]

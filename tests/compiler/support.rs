@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use metric_eval::definitions::builtin;
+use metric_eval::definitions::builtin_all;
 use metrics_dsl::{
     Catalogue, Compiled, Compiler, Formula, Input, PerfJson, Scratch, Source, Value,
 };
@@ -14,7 +14,7 @@ pub const METRIC_EVAL: &str = env!("CARGO_BIN_EXE_metric-eval");
 
 /// Compiles one file on top of the built-in catalogue.
 pub fn compile_file(name: &str, bytes: &[u8]) -> Compiled {
-    let mut compiler = Compiler::with_base(builtin());
+    let mut compiler = Compiler::extending(builtin_all());
     match Source::decode(name, bytes.to_vec()) {
         Err(error) => return Compiled { catalogue: None, diagnostics: vec![error] },
         Ok(source) if name.ends_with(".json") => {

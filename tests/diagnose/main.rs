@@ -4,6 +4,7 @@
 
 use test_support::Scratch;
 
+mod inconsistent;
 mod published;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_metric-eval");

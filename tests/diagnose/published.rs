@@ -53,6 +53,28 @@ fn no_idle_run_is_marked_although_nearly_every_lookup_misses() {
 }
 
 #[test]
+fn only_the_multiplexed_run_is_inconsistent_and_keeps_its_values() {
+    let inconsistent = |rows: &Rows| -> Vec<String> {
+        let marked = rows.0.iter().filter(|row| row["inconsistent"] == true);
+        marked.map(|row| row["metric"].as_str().unwrap().to_owned()).collect()
+    };
+    for exact in [ZEN_2_EXACT, ZEN_1] {
+        assert_eq!(inconsistent(&rows(exact)), [""; 0]);
+    }
+    let in_slices =
+        perf_output(ZEN_2_MULTIPLEXED).replace("10000000000,100.00", "3333333333,33.33");
+    let rows = scratch_with(in_slices).run("--replay in --format json").rows();
+    assert_near(rows.value("all", "lpm_iommu_ptw_nested_read_ratio"), 111.83, 0.01);
+    let reading_tables = [
+        "lpm_iommu_reads_per_translation",
+        "lpm_iommu_ptw_reads_per_tlb_miss",
+        "lpm_iommu_ptw_nested_read_ratio",
+        "lpm_iommu_ptw_guest_read_ratio",
+    ];
+    assert_eq!(inconsistent(&rows), reading_tables);
+}
+
+#[test]
 fn costly_traffic_is_marked() {
     let with = |more: &str| rows(&format!("mem_trans_total=60000000 pde_hit=0 pde_mis=0 {more}"));
     let walks = with("pte_hit=54000000 pte_mis=6000000 page_tbl_read_tot=18000000");

@@ -49,7 +49,8 @@ impl Meter {
         }
         let sysfs = Sysfs::system();
         let (host, catalogue) = (Host::outline(&sysfs)?, options.metrics_files.catalogue()?);
-        let selection = Selection::named(&catalogue, &host.cpu, &options.metrics)?;
+        let selection =
+            Selection::named(&catalogue, &host.cpu, &options.metrics)?.checked_by(&catalogue);
 
         // A trial on this process fits the metrics to the host, and explains any that fail.
         let mut trial = live::Options::default();

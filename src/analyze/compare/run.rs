@@ -37,12 +37,21 @@ pub(crate) struct Measurement<'a> {
 impl Run {
     /// Reads a run to its end. With no `names`, its metrics are those that it was made for.
     pub fn read(
-        mut replay: Replay,
+        replay: Replay,
         catalogue: &Catalogue,
         names: &[String],
         division: Division,
     ) -> Result<Self> {
         let selection = replay.select(catalogue, names)?;
+        Self::read_selection(replay, catalogue, selection, division)
+    }
+
+    pub(crate) fn read_selection(
+        mut replay: Replay,
+        catalogue: &Catalogue,
+        selection: Selection,
+        division: Division,
+    ) -> Result<Self> {
         let (header, subject) = (replay.header().clone(), subject(replay.plan()));
         // No misses may be no traffic, which only the events of other metrics can tell.
         let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());

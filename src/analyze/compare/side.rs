@@ -33,6 +33,8 @@ pub(crate) struct Side {
     pub high: bool,
     /// Whether any run leaves out the kernel's share.
     pub user_only: bool,
+    /// Whether the counts of any run break a relation.
+    pub inconsistent: bool,
 }
 
 impl Side {
@@ -79,6 +81,7 @@ impl Side {
             idle: value.is_ok() && measured.iter().any(|run| run.row.idle || run.all_zero),
             high: value.is_ok() && measured.iter().any(|run| run.row.high == Some(true)),
             user_only: measured.iter().any(|run| run.row.user_only),
+            inconsistent: value.is_ok() && measured.iter().any(|run| run.row.is_inconsistent()),
         }
     }
 

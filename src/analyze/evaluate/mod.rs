@@ -5,6 +5,8 @@
 use metrics_dsl::MetricDef;
 
 mod attribution;
+mod bounds;
+mod consistency;
 mod formulas;
 mod layout;
 mod ledger;
@@ -19,6 +21,7 @@ use crate::model::host::Host;
 use crate::model::sample::Sample;
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
+use consistency::Consistency;
 use formulas::Formulas;
 use layout::ScopeLayout;
 use ledger::Ledger;
@@ -44,6 +47,7 @@ use ledger::Ledger;
 #[derive(Debug)]
 pub struct Evaluator {
     formulas: Formulas,
+    consistency: Consistency,
     /// The metric and place of each distinct event, and whether it is a cost.
     distinct: Vec<(usize, usize, bool)>,
     host: Host,
@@ -102,6 +106,7 @@ impl Evaluator {
         Self {
             ledger: Ledger::new(&formulas.events, attributes),
             formulas,
+            consistency: Consistency::new(selection),
             distinct,
             host: host.clone(),
             is_outdated: true,
@@ -151,6 +156,7 @@ impl Evaluator {
                 for row in &mut scope.rows {
                     self.formulas.fill(row, &layouts[scope.layout], &self.ledger, wall_ns);
                 }
+                self.consistency.mark(&mut scope.rows, &self.formulas.metrics);
             }
         }
         if self.shown.division.is_ranked() {

@@ -1,6 +1,7 @@
 //! What the evaluator gives: a row for each metric in each scope.
 
 use std::fmt;
+use std::sync::Arc;
 
 use metrics_dsl::{MetricDef, Missing};
 
@@ -59,6 +60,8 @@ pub struct Row {
     pub seconds: Result<f64, Missing>,
     /// The count of each of the formula's events, in its order.
     pub counts: Vec<Count>,
+    /// The relation or range that it breaks, in words.
+    pub(crate) inconsistency: Option<Arc<str>>,
 }
 
 /// An event's count in a scope.
@@ -128,12 +131,19 @@ impl Row {
             user_only: false,
             seconds: Err(Missing::NeverScheduled),
             counts: Vec::new(),
+            inconsistency: None,
         }
     }
 
     /// Whether it has a value from counters that ran for only a part of the time.
     pub fn is_estimate(&self) -> bool {
         self.value.is_ok() && self.coverage < 1.0
+    }
+
+    /// Whether its counts break a relation, or its value is out of its range, by more than skew
+    /// explains. The value is what was counted, and cannot be right.
+    pub fn is_inconsistent(&self) -> bool {
+        self.inconsistency.is_some()
     }
 
     /// What a reader must know beside the value, in words.
@@ -153,6 +163,7 @@ impl fmt::Display for Note<'_> {
         let marks = [
             (row.idle, "idle"),
             (row.high == Some(true), "high"),
+            (row.is_inconsistent(), "inconsistent"),
             (row.user_only, "user space only"),
         ];
         let mut separator = "";

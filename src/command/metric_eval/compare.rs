@@ -17,7 +17,7 @@ use crate::view::compare::table;
 use crate::view::output::Terminal;
 use crate::{Error, Result};
 use clap::{ArgAction, ValueHint};
-use metrics_dsl::Catalogue;
+use metrics_dsl::Definitions;
 
 use super::input;
 use super::stat::ScopeArgs;
@@ -151,7 +151,7 @@ fn refuse_regressions(comparison: &Comparison) -> Result<()> {
     }
 }
 
-fn read(replay: Replay, args: &Args, catalogue: &Catalogue, default: &Division) -> Result<Run> {
+fn read(replay: Replay, args: &Args, catalogue: &Definitions, default: &Division) -> Result<Run> {
     let divide = || match args.scope.division(&replay.header().host)? {
         // Every run has `all`, if no sockets.
         None if *default == Division::Socket => Ok(Division::Socket),
@@ -161,7 +161,8 @@ fn read(replay: Replay, args: &Args, catalogue: &Catalogue, default: &Division) 
         }
     };
     let division = divide().map_err(|error| Error::new(format!("{}: {error}", replay.name())))?;
-    let run = Run::read(replay, catalogue, &args.metrics, division)?;
+    let selection = replay.select_checked(catalogue, &args.metrics)?;
+    let run = Run::read_selection(replay, catalogue, selection, division)?;
     run.warnings().iter().for_each(|warning| tell("warning", warning));
     Ok(run)
 }

@@ -58,7 +58,8 @@ pub fn run(args: &Args) -> Result<u8> {
     let selection = match &args.metrics[..] {
         [] => Selection::overview(catalogue, &host.cpu),
         names => Selection::named(catalogue, &host.cpu, names)?,
-    };
+    }
+    .checked_by(catalogue);
     let devices = host.find_devices(&args.device)?;
     let period = Duration::from_millis(args.interval);
     let mut options = Options::default();

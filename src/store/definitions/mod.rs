@@ -24,18 +24,7 @@ pub(crate) use models::{compile_for_zen, compile_models};
 pub(crate) use tree::Tree;
 
 use crate::Result;
-
-include!(concat!(env!("OUT_DIR"), "/catalogue.rs"));
-
-/// The metrics that were compiled into this program.
-pub fn builtin() -> &'static Catalogue {
-    &DEFINITIONS.catalogue
-}
-
-/// The same, with their units, relations and ranges.
-pub fn builtin_all() -> &'static Definitions {
-    &DEFINITIONS
-}
+pub use crate::model::builtin::{builtin, builtin_all};
 
 /// What a compilation gave.
 struct Compiled {
@@ -80,7 +69,7 @@ pub(crate) fn load_with(
     let replaced = merge_metrics(&mut loaded.catalogue);
     merge_groups(&mut loaded.catalogue);
     let is_kept = |range: &&RangeDef| !replaced.iter().any(|name| *name == range.metric);
-    loaded.ranges.to_mut().extend(DEFINITIONS.ranges.iter().filter(is_kept).cloned());
+    loaded.ranges.to_mut().extend(builtin_all().ranges.iter().filter(is_kept).cloned());
     messages.replaced.extend(replaced);
     Ok(Cow::Owned(loaded))
 }
@@ -90,14 +79,14 @@ fn merge_metrics(loaded: &mut Catalogue) -> Vec<String> {
     let mut by_name: HashMap<String, Vec<MetricDef>> = HashMap::new();
     let (mut new, mut replaced) = (Vec::new(), Vec::new());
     for metric in std::mem::take(&mut loaded.metrics).into_owned() {
-        match CATALOGUE.metrics.iter().find(|old| old.name.eq_ignore_ascii_case(&metric.name)) {
+        match builtin().metrics.iter().find(|old| old.name.eq_ignore_ascii_case(&metric.name)) {
             Some(old) => by_name.entry(old.name.to_string()).or_default().push(metric),
             None => new.push(metric),
         }
     }
 
     let mut metrics = Vec::new();
-    for old in CATALOGUE.metrics.chunk_by(|a, b| a.name == b.name) {
+    for old in builtin().metrics.chunk_by(|a, b| a.name == b.name) {
         let Some(variants) = by_name.remove(&*old[0].name) else {
             metrics.extend_from_slice(old);
             continue;
@@ -124,9 +113,9 @@ fn merge_metrics(loaded: &mut Catalogue) -> Vec<String> {
 }
 
 fn merge_groups(loaded: &mut Catalogue) {
-    let mut groups = CATALOGUE.groups.to_vec();
+    let mut groups = builtin().groups.to_vec();
     for group in loaded.groups.iter() {
-        match groups[..CATALOGUE.groups.len()].iter_mut().find(|old| old.name == group.name) {
+        match groups[..builtin().groups.len()].iter_mut().find(|old| old.name == group.name) {
             Some(old) => {
                 old.models = old.models.hull(group.models);
                 old.overview |= group.overview;

@@ -1,6 +1,6 @@
 //! Chooses the metrics that a stored run allows.
 
-use metrics_dsl::Catalogue;
+use metrics_dsl::{Catalogue, Definitions};
 
 use super::Replay;
 use crate::model::host::CpuModel;
@@ -15,6 +15,17 @@ pub(crate) enum LocalCpu {
 }
 
 impl Replay {
+    /// As [`Self::select`], [checked by](Selection::checked_by) the definitions.
+    pub(crate) fn select_checked(
+        &self,
+        definitions: &Definitions,
+        names: &[String],
+    ) -> Result<Selection> {
+        let mut selection = self.select(definitions, names)?.checked_by(definitions);
+        selection.specialise(&self.header);
+        Ok(selection)
+    }
+
     /// [`Self::select`], for a file that may not name its CPU.
     pub(crate) fn select_with(
         &self,

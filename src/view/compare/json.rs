@@ -47,9 +47,10 @@ struct Value {
 
 impl From<Side> for Value {
     fn from(side: Side) -> Self {
-        let Side { value, deviation, idle, high, user_only, .. } = side;
+        let Side { value, deviation, idle, high, user_only, inconsistent, .. } = side;
         let (coverage, estimate) = (value.is_ok().then_some(side.coverage), side.is_estimate());
-        let marks = Marks { coverage, missing: value.err(), estimate, idle, high, user_only };
+        let marks =
+            Marks { coverage, missing: value.err(), estimate, idle, high, user_only, inconsistent };
         Self { value: value.ok(), deviation, marks }
     }
 }

@@ -121,9 +121,12 @@ fn verdict(change: &Change) -> String {
         Verdict::Lower => "lower".to_owned(),
         Verdict::Higher => "higher".to_owned(),
     };
-    let high = change.sides.map(|side| side.high);
-    if high.contains(&true) {
-        text += &format!("; {} high", which(high));
+    let (high, inconsistent) =
+        (change.sides.map(|it| it.high), change.sides.map(|it| it.inconsistent));
+    for (sides, mark) in [(high, "high"), (inconsistent, "inconsistent")] {
+        if sides.contains(&true) {
+            text += &format!("; {} {mark}", which(sides));
+        }
     }
     text
 }

@@ -108,6 +108,7 @@ impl Printer for Compact {
 fn legend(row: &Row) -> impl Iterator<Item = String> {
     let marks = [
         (row.high == Some(true), "! high: past its threshold"),
+        (row.is_inconsistent(), "? inconsistent: the counts contradict each other"),
         (row.is_estimate(), "~ estimate"),
         (row.idle, "idle: nothing to divide by"),
         (row.user_only && row.value.is_ok(), "user space only"),

@@ -33,6 +33,7 @@ pub enum CsvColumn {
     Host,
     Devices,
     Estimate,
+    Inconsistent,
 }
 
 impl CsvColumn {
@@ -89,6 +90,7 @@ impl Printer for Csv {
                     CsvColumn::High => optional(out, row.high),
                     CsvColumn::Idle => write!(out, "{}", row.idle),
                     CsvColumn::UserOnly => write!(out, "{}", row.user_only),
+                    CsvColumn::Inconsistent => write!(out, "{}", row.is_inconsistent()),
                     CsvColumn::Estimate => write!(out, "{}", row.is_estimate()),
                 }?;
             }

@@ -179,16 +179,19 @@ impl<'a> Grid<'a> {
     }
 }
 
-/// A value with its marks. The last character is `!` or a space, so that digits line up.
+/// A value with its marks. The last character is `?`, `!` or a space, so that digits line up.
 fn value(row: Option<&Row>) -> (String, Tone) {
     match row.map(|row| (row, row.value)) {
         None => (String::new(), Tone::Plain),
         Some((_, Err(_))) => ("- ".into(), Tone::Faint),
-        Some((row, Ok(0.0))) if row.idle => ("idle ".into(), Tone::Faint),
+        Some((row, Ok(0.0))) if row.idle && !row.is_inconsistent() => ("idle ".into(), Tone::Faint),
         Some((row, Ok(value))) => {
             let estimate = if row.is_estimate() { "~" } else { "" };
-            let (mark, tone) =
-                if row.high == Some(true) { ('!', Tone::Bad) } else { (' ', Tone::Plain) };
+            let (mark, tone) = match row.high {
+                _ if row.is_inconsistent() => ('?', Tone::Bad),
+                Some(true) => ('!', Tone::Bad),
+                _ => (' ', Tone::Plain),
+            };
             (format!("{estimate}{}{mark}", Short(value)), tone)
         }
     }

@@ -50,6 +50,9 @@ pub struct Marks {
     /// See [`Row::user_only`].
     #[serde(skip_serializing_if = "Not::not")]
     pub user_only: bool,
+    /// See [`Row::is_inconsistent`].
+    #[serde(skip_serializing_if = "Not::not")]
+    pub inconsistent: bool,
 }
 
 impl From<&Row> for Marks {
@@ -61,6 +64,7 @@ impl From<&Row> for Marks {
             idle: row.idle,
             high: row.high == Some(true),
             user_only: row.user_only,
+            inconsistent: row.is_inconsistent(),
         }
     }
 }

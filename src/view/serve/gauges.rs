@@ -14,6 +14,8 @@ use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
 use crate::{Error, Result};
 
+const INCONSISTENT: &str = "metric_eval_inconsistent";
+
 #[derive(Debug)]
 pub(super) struct Gauges {
     places: Places,
@@ -36,6 +38,7 @@ struct Value {
     place: Labels,
     value: f64,
     coverage: f64,
+    is_inconsistent: bool,
 }
 
 impl Gauges {
@@ -76,7 +79,13 @@ impl Gauges {
                 };
                 let Ok(value) = row.value else { continue };
                 let place = self.places.labels(&scope.scope);
-                let value = Value { level, place, value, coverage: row.coverage };
+                let value = Value {
+                    level,
+                    place,
+                    value,
+                    coverage: row.coverage,
+                    is_inconsistent: row.is_inconsistent(),
+                };
                 self.metrics[row.metric].values.push(value);
             }
         }
@@ -96,6 +105,13 @@ impl Gauges {
         });
         let help = "The share of the last interval in which the metric's least-counted input ran.";
         out.family(COVERAGE, Kind::Gauge, help, coverages);
+        let marks = self.metrics.iter().flat_map(|metric| {
+            let marked = metric.values.iter().filter(|it| it.is_inconsistent);
+            marked.map(|it| (it.place.clone().and(&metric.name), 1.0))
+        });
+        let help =
+            "1 where the metric's counts broke a relation in the last interval; else absent.";
+        out.family(INCONSISTENT, Kind::Gauge, help, marks);
     }
 }
 

@@ -19,6 +19,7 @@ Esc      back                          .      one more interval
 ? h      this page                     q      quit
 
 ~ estimate   ! past its threshold   - missing   idle: nothing to divide by
+? inconsistent: the counts contradict each other
 A trend is drawn from 0 to its own peak. A blank in it is a missing value.";
 
 /// What to know of the recording, and of the way of counting.

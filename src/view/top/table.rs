@@ -151,7 +151,11 @@ fn value(row: Option<&evaluate::Row>) -> Line<'static> {
             if number.len() > *HEADING_WIDTHS.start() {
                 number = format!("{sign}{value:.0e}");
             }
-            if row.high == Some(true) { (number + "!").red() } else { (number + " ").into() }
+            match row.high {
+                _ if row.is_inconsistent() => (number + "?").red(),
+                Some(true) => (number + "!").red(),
+                _ => (number + " ").into(),
+            }
         }
     };
     Line::from(span).right_aligned()

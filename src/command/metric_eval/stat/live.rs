@@ -31,7 +31,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let names_devices =
         args.record.path().is_some() || args.scope.is_of_iommus() || args.scope.is_of_instances();
     let host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
-    let selection = select(args, catalogue, &host)?;
+    let selection = select(args, catalogue, &host)?.checked_by(catalogue);
     let division = args.scope.division(&host)?.unwrap_or_default();
     let options = options(args, &division)?;
     // Before signals are caught, since opening a named pipe waits for its reader.

@@ -14,7 +14,7 @@ use super::spans::Spans;
 use super::{Args, open_output};
 
 pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result<u8> {
-    let selection = replay.select(&definitions.catalogue, &args.metrics)?;
+    let selection = replay.select_checked(&definitions.catalogue, &args.metrics)?;
     let division = match args.scope.division(&replay.header().host)? {
         Some(division) => replay.check(&division).map(|()| division)?,
         None if replay.is_one_run() => Division::natural(replay.outline()),
