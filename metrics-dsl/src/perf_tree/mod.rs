@@ -143,7 +143,8 @@ impl TreeCheck<'_> {
     fn spelling(&self, event: &str) -> Option<String> {
         let spelt = EventName::parse(event);
         let is_raw = matches!(spelt.form, Form::Bare(name) if raw_config(name).is_some());
-        if is_raw || spelt.generic().is_some() || matches!(spelt.form, Form::Tracepoint { .. }) {
+        let never_reaches_perf = perf_names::is_tracepoint(event) || perf_names::is_our_own(event);
+        if is_raw || spelt.generic().is_some() || never_reaches_perf {
             return None;
         }
         let encoding = Encoding::parse(event);

@@ -111,7 +111,9 @@ impl<'a> ForPerf<'a> {
             let names = Vec::from_iter(names).join(", ");
             cli::tell(
                 "note",
-                format_args!("perf's metrics cannot read tracepoints; left out: {names}"),
+                format_args!(
+                    "perf's metrics cannot read tracepoints, nor what only metric-eval counts; left out: {names}"
+                ),
             );
         }
     }
