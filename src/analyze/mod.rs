@@ -1,6 +1,7 @@
 //! From samples to values, statistics and comparisons. No I/O.
 
 pub mod compare;
+pub mod diagnose;
 pub mod dma;
 pub mod evaluate;
 pub mod notes;

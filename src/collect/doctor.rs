@@ -48,7 +48,7 @@ impl Checkup {
         // One CPU shows what all would do.
         let system = open(Subject::Cpus(host.cpus.iter().take(1).map(|cpu| cpu.id).collect()))?;
 
-        let can_measure = [&on_command, system.plan()].iter().any(|plan| !plan.groups.is_empty());
+        let can_measure = [&on_command, system.plan()].iter().any(|plan| has_counters(plan));
         let counts_iommus = system.plan().groups.iter().any(|group| group.source.is_iommu());
         let mut checkup =
             Self { checks: Vec::new(), explained: Vec::new(), can_measure, counts_iommus };
@@ -69,6 +69,14 @@ impl Checkup {
     /// Whether any event at all can be counted.
     pub fn can_measure(&self) -> bool {
         self.can_measure
+    }
+
+    pub(crate) fn counts_iommus(&self) -> bool {
+        self.counts_iommus
+    }
+
+    pub(crate) fn has_warnings(&self) -> bool {
+        self.checks.iter().any(|check| check.result.severity != Severity::Note)
     }
 
     fn add(&mut self, topic: &str, is_fine: bool, text: impl Into<String>) {
@@ -110,15 +118,14 @@ impl Checkup {
 
     fn permissions(&mut self, sysfs: &Sysfs, system: &Plan, on_command: &Plan) {
         let level = paranoid_level(sysfs);
-        let counts = |plan: &Plan| !plan.groups.is_empty();
-        if counts(system) {
+        if has_counters(system) {
             let level = level.map_or("unknown".to_owned(), |level| level.to_string());
             let text = format!("may count system-wide (perf_event_paranoid is {level})");
             return self.add("permission", true, text);
         }
         self.refused("permission", &Refusal::no_permission(Access::SystemWide, level));
         self.more([match on_command.groups.iter().any(|group| group.user_only) {
-            _ if !counts(on_command) => "a command cannot be counted either".to_owned(),
+            _ if !has_counters(on_command) => "a command cannot be counted either".to_owned(),
             true => "a command of your own can be counted, in user space only".to_owned(),
             false => "a command of your own can be counted".to_owned(),
         }]);
@@ -197,6 +204,11 @@ impl Checkup {
         let causes: BTreeSet<String> = causes.collect();
         self.more(causes);
     }
+}
+
+/// Anyone may read the statistics of devices, so those do not show what `perf_event_open` allows.
+fn has_counters(plan: &Plan) -> bool {
+    plan.groups.iter().any(|group| group.source.driver().is_the_kernels)
 }
 
 impl fmt::Display for Checkup {

@@ -5,6 +5,7 @@ pub mod doctor;
 pub mod event;
 pub mod host;
 pub mod live;
+mod probe;
 pub mod process;
 pub mod scheduler;
 pub mod sys;

@@ -79,7 +79,8 @@ impl Scope {
             Self::Pmu(name) => iommu.name == *name,
             _ => *self == Self::Device(device.address),
         };
-        host.devices().filter(is_here).map(|(_, device)| device)
+        let others = host.other_devices.iter().filter(|it| *self == Self::Device(it.address));
+        host.devices().filter(is_here).map(|(_, device)| device).chain(others)
     }
 
     /// Its devices in few words: interfaces and disks first, then holders, drivers or addresses.
@@ -224,6 +225,7 @@ impl Division {
                 placed(source.location.socket.map(Scope::Socket), Scope::UnknownSocket)
             }
             (Self::Node, ..) => placed(source.location.node.map(Scope::Node), Scope::UnknownNode),
+            _ if source.summed_iommu().is_some() => source.summed_iommu().map(Scope::Pmu),
             (_, Target::Uncore(_), _) if source.is_iommu() => Some(Scope::Pmu(source.pmu.clone())),
             (Self::Instance, Target::Uncore(cpu), _) => {
                 Some(Scope::Pmu(format!("{}:CPU{cpu}", source.pmu)))
@@ -239,7 +241,7 @@ impl Division {
             _ if source.is_remainder => false,
             (Self::Devices(named), Some(device)) => named.contains(&device),
             (Self::Devices(_), None) => !source.is_iommu(),
-            (_, Some(_)) => only_devices,
+            (_, Some(_)) => only_devices && source.is_iommu(),
             (_, None) => true,
         }
     }

@@ -1,6 +1,7 @@
 //! Shows values. No view opens a counter or has a formula.
 
 pub mod compare;
+pub mod diagnosis;
 mod fit;
 mod heading;
 pub mod output;

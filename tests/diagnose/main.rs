@@ -2,10 +2,16 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
-use test_support::Scratch;
+use serde_json::Value;
+use test_support::{Outcome, Scratch, json_lines};
 
+mod findings;
 mod inconsistent;
+mod output;
 mod published;
+mod recording;
+mod verdicts;
+mod work;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_metric-eval");
 
@@ -14,4 +20,51 @@ fn scratch_with(content: impl AsRef<[u8]>) -> Scratch {
     let scratch = Scratch::new(BINARY);
     scratch.write("in", content);
     scratch
+}
+
+/// What `diagnose --format json` printed.
+#[derive(Debug)]
+struct Report {
+    findings: Vec<Value>,
+    verdict: Value,
+}
+
+impl Report {
+    #[track_caller]
+    fn of(outcome: &Outcome) -> Self {
+        assert_eq!(outcome.status, 0, "{outcome:?}");
+        let mut findings = json_lines(&outcome.stdout);
+        Self { verdict: findings.pop().unwrap(), findings }
+    }
+
+    #[track_caller]
+    fn replayed(content: &str) -> Self {
+        Self::of(&scratch_with(content).run("diagnose --replay in --format json"))
+    }
+
+    /// Asserts the verdict, and each finding with its scope.
+    #[track_caller]
+    fn assert_is(&self, verdict: &str, findings: &[(&str, &str)]) {
+        let found = self.findings.iter().map(|it| (text(&it["finding"]), text(&it["scope"])));
+        let found = (text(&self.verdict["verdict"]), &Vec::from_iter(found)[..]);
+        assert_eq!(found, (verdict, findings), "{self:#?}");
+    }
+
+    /// A figure of the worst finding.
+    #[track_caller]
+    fn evidence(&self, metric: &str) -> f64 {
+        let mut all = self.findings[0]["evidence"].as_array().unwrap().iter();
+        let figure = all.find(|it| it["metric"] == metric).unwrap_or_else(|| panic!("{self:#?}"));
+        figure["value"].as_f64().unwrap()
+    }
+
+    fn unseen(&self) -> Vec<&str> {
+        let causes = self.verdict["unseen"].as_array().into_iter().flatten();
+        causes.flat_map(|it| it["what"].as_array().unwrap()).map(text).collect()
+    }
+}
+
+#[track_caller]
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
 }

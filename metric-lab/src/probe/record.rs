@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use metric_eval::sys::perf::bindings as abi;
+use metric_eval::sys::ring::split_record;
 
 /// What our samples hold besides the task and the time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,13 +118,11 @@ struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {
     fn record(&mut self, payload: Payload) -> Option<Record> {
-        const HEADER: usize = 8;
         /// The pid, tid and time that `sample_id_all` puts after every record but a sample.
         const TRAILER: usize = 16;
 
-        let (kind, misc) = (self.u32()?, self.u16()?);
-        let size = usize::from(self.u16()?).checked_sub(HEADER)?;
-        let mut fields = Fields(self.take(size)?);
+        let (kind, misc, fields) = split_record(&mut self.0)?;
+        let (size, mut fields) = (fields.len(), Fields(fields));
         if kind == abi::PERF_RECORD_SAMPLE {
             let (pid, tid, time) = (fields.u32()?, fields.u32()?, fields.u64()?);
             return Some(Record { time, pid, tid, body: fields.sample(payload)? });
@@ -185,10 +184,6 @@ impl<'a> Fields<'a> {
 
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
         self.0.split_off(..count)
-    }
-
-    fn u16(&mut self) -> Option<u16> {
-        Some(u16::from_ne_bytes(self.take(2)?.try_into().ok()?))
     }
 
     fn u32(&mut self) -> Option<u32> {

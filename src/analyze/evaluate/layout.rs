@@ -102,6 +102,10 @@ fn spread(account: &Account, places: &[Place<'_>], scopes: &[Scope]) -> Vec<Term
             terms[scope].push((*tally, place.source));
         }
     }
+    // Where `all` is the sum of some devices, it is not that of the whole host as well.
+    if terms[all].iter().any(|(_, source)| source.device.is_some()) {
+        terms[all].retain(|(_, source)| source.device.is_some());
+    }
     let unplaced = scopes.iter().zip(&terms).any(|(s, terms)| s.is_unknown() && !terms.is_empty());
     let decide = |(scope, terms): (&Scope, Vec<_>)| match (scope, account.nowhere) {
         _ if terms.is_empty() && scope.is_behind_iommu() && account.role.is_none() => {

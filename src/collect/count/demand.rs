@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::pack::{Events, pack};
 use crate::collect::event::{DeviceFilter, Event, Pmu, Resolver};
-use crate::model::driver::{Role, role, total_event};
+use crate::model::driver::{Driver, Role, role, total_event};
 use crate::model::event::name::key;
 use crate::model::sample::Gap;
 use crate::model::select::Selection;
@@ -43,7 +43,7 @@ impl Demand {
         let thresholds = metrics.clone().filter_map(|it| Some((None, it.threshold.as_ref()?)));
         for (metric, formula) in metrics.map(|it| (Some(&it.name), &it.formula)).chain(thresholds) {
             let mut wanted: HashMap<usize, Events> = HashMap::new();
-            for name in formula.events() {
+            for name in formula.events().filter(|it| Driver::of_event(it).is_the_kernels) {
                 let place =
                     places.entry(key(name)).or_insert_with(|| match resolver.resolve(name) {
                         Ok(event) => Some(Self::enter(&mut demands, event)),

@@ -8,7 +8,7 @@ use std::time::Instant;
 use rustix::io::Errno;
 
 use crate::collect::sys::perf::bindings::{self as abi, perf_event_attr};
-use crate::collect::sys::perf::{disable, enable, open};
+use crate::collect::sys::perf::{disable, enable, open, set_filter};
 use crate::model::sample::Reading;
 
 /// What a group is opened on.
@@ -54,6 +54,11 @@ pub(crate) trait Counters: Debug {
 
     /// The time for which it has been enabled without running, told without reading a count.
     fn has_waited(&mut self) -> Option<u64>;
+
+    /// Filters the tracepoint at this position.
+    fn set_filter(&mut self, _position: usize, _filter: &str) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }
 
 #[derive(Debug)]
@@ -150,6 +155,11 @@ impl Counters for Group {
         totals.counts.clear();
         totals.counts.extend(words.take(1 + self.siblings.len()));
         Ok(())
+    }
+
+    fn set_filter(&mut self, position: usize, filter: &str) -> io::Result<()> {
+        let event = [&self.leader].into_iter().chain(&self.siblings).nth(position);
+        set_filter(event.ok_or(io::ErrorKind::InvalidInput)?.as_fd(), filter)
     }
 
     fn has_waited(&mut self) -> Option<u64> {

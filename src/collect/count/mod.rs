@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use metrics_dsl::Catalogue;
+use metrics_dsl::{Catalogue, MetricDef};
 
 mod context;
 mod demand;
@@ -17,6 +17,7 @@ mod targets;
 
 use crate::collect::event::Resolver;
 use crate::collect::host::{Sysfs, topology};
+use crate::collect::probe::Probes;
 use crate::collect::process;
 use crate::model::host::{Cpu, CpuList, Host, PciAddress, location_of};
 use crate::model::sample::{Gap, Plan, Reading, Sample, Target};
@@ -88,6 +89,8 @@ pub struct Session {
     /// The events that the host does not know.
     unknown: Vec<Gap>,
     contexts: Vec<Context>,
+    /// Their groups follow those of the contexts.
+    probes: Probes,
     plan: Arc<Plan>,
     sample: Sample,
     started: Instant,
@@ -135,6 +138,8 @@ impl Session {
                 demand.add_total(&mut resolver);
             }
         }
+        let events = selection.metrics().iter().flat_map(MetricDef::all_events).collect();
+        let probes = Probes::open(&mut resolver, host, &events, |it| request.traffic.is_apart(it));
         let now = kernel.now();
         let mut session = Self {
             kernel,
@@ -145,6 +150,7 @@ impl Session {
             demands,
             unknown,
             contexts: Vec::new(),
+            probes,
             plan: Arc::default(),
             sample: Sample::default(),
             started: now,
@@ -169,6 +175,7 @@ impl Session {
 
     /// Starts counting, and gives the instant that the samples' times count from.
     pub fn start(&mut self) -> Instant {
+        self.probes.start();
         self.started = self.now();
         self.each_context(0, |context, shared| context.start(shared));
         self.last_read = self.now();
@@ -245,6 +252,8 @@ impl Session {
                 (slot, reading) => *slot = reading.cloned(),
             }
         }
+        sample.readings.truncate(self.plan.groups.len() - self.probes.group_count());
+        let probes_change = self.probes.read(sample.end_ns - sample.start_ns, &mut sample.readings);
 
         let (mut outcome, mut previous_demand) = (Ok(()), None);
         self.each_context(0, |context, shared| {
@@ -257,6 +266,8 @@ impl Session {
         let replugged = self.online.as_mut().is_some_and(OnlineWatch::has_changed);
         if replugged || self.contexts.iter().any(|context| context.dead) {
             self.follow_cpus()?;
+            self.publish_plan();
+        } else if probes_change {
             self.publish_plan();
         }
         self.publish_changes();
@@ -351,6 +362,7 @@ impl Session {
             }
             true
         });
+        self.probes.enter_in(&mut plan);
         self.plan = Arc::new(plan);
     }
 }

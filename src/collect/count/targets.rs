@@ -90,6 +90,10 @@ impl Traffic {
         }
     }
 
+    pub(super) fn is_apart(&self, device: PciAddress) -> bool {
+        matches!(self, Self::Busiest(_)) || self.named().contains(&device)
+    }
+
     /// Whether any device is counted apart.
     pub(super) fn has_devices(&self) -> bool {
         matches!(self, Self::Busiest(_)) || !self.named().is_empty()

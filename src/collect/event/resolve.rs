@@ -9,6 +9,7 @@ use metrics_dsl::{Catalogue, Missing, Zen};
 
 use super::format::Config;
 use super::pmu::{Encoder, Instance, Reach};
+use super::tracefs::try_filter;
 use super::{DeviceFilter, Tracefs};
 use crate::collect::host::{PMU_FOLDER, Sysfs, pmu_instances};
 use crate::collect::sys::perf::bindings::{
@@ -78,6 +79,14 @@ impl Event {
         attr
     }
 
+    /// The filter on a tracepoint's fields.
+    pub(crate) fn filter(&self) -> Option<&str> {
+        match EventName::parse(&self.name).form {
+            Form::Tracepoint { filter, .. } => filter,
+            _ => None,
+        }
+    }
+
     /// Whether a count of user space alone means something. For the others it would be a false 0.
     pub(crate) fn happens_in_user_space(&self) -> bool {
         !EventName::parse(&self.name).is_kernel_only() && !self.modifiers.contains(['k', 'h'])
@@ -136,19 +145,24 @@ impl<'a> Resolver<'a> {
 
     /// perf's `has_event`. The ABI names every generic event, so for those only a try tells.
     pub(crate) fn has_event(&mut self, name: &str) -> bool {
-        self.resolve(name).is_ok_and(|event| {
-            let mut attr = event.attr();
-            attr.set_disabled(1);
-            attr.set_exclude_kernel(1);
-            let refused =
-                |e: std::io::Error| matches!(e.raw_os_error(), Some(libc::ENOENT | libc::EINVAL));
-            event.kind.is_none()
-                || !crate::collect::sys::perf::open(&mut attr, 0, -1, None).is_err_and(refused)
-        })
+        !Driver::of_event(name).is_the_kernels
+            || self.resolve(name).is_ok_and(|event| {
+                let mut attr = event.attr();
+                attr.set_disabled(1);
+                attr.set_exclude_kernel(1);
+                let refused = |e: std::io::Error| {
+                    matches!(e.raw_os_error(), Some(libc::ENOENT | libc::EINVAL))
+                };
+                event.kind.is_none()
+                    || !crate::collect::sys::perf::open(&mut attr, 0, -1, None).is_err_and(refused)
+            })
     }
 
     /// Whether the event can be counted only for the whole host, if this host knows it.
     pub(crate) fn is_uncore(&mut self, name: &str) -> Option<bool> {
+        if !Driver::of_event(name).is_the_kernels {
+            return Some(true);
+        }
         self.resolve(name).ok().map(|event| event.pmu.is_uncore())
     }
 
@@ -161,11 +175,9 @@ impl<'a> Resolver<'a> {
             (Some(event), _) => self.generic(event)?,
             (_, Form::Bare(name)) => self.bare(name)?,
             (_, Form::Terms { pmu, terms }) => self.terms(pmu, terms)?,
-            (_, Form::Tracepoint { filter: Some(_), .. }) => {
-                return Err(unsupported("a tracepoint's filter is not supported"));
-            }
-            (_, Form::Tracepoint { system, name, filter: None }) => {
+            (_, Form::Tracepoint { system, name, filter }) => {
                 let id = Tracefs::find(&self.sysfs)?.id(system, name)?;
+                filter.map_or(Ok(()), |filter| try_filter(id, filter))?;
                 (Pmu::in_kernel("tracepoint", PERF_TYPE_TRACEPOINT), None, [id, 0, 0, 0])
             }
         };

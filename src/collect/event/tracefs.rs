@@ -1,12 +1,16 @@
 //! Finds tracepoints.
 
 use std::io::ErrorKind;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use metrics_dsl::Missing;
 
 use crate::collect::host::{Sysfs, sysfs};
+use crate::collect::sys::perf;
+use crate::collect::sys::perf::bindings::{PERF_TYPE_TRACEPOINT, perf_event_attr};
 use crate::model::event::Refusal;
+use crate::model::event::name::{EventName, Form};
 
 /// A mounted tracefs that this user can read.
 #[derive(Clone, Debug)]
@@ -44,6 +48,32 @@ impl Tracefs {
             _ => Err(Refusal::new(Missing::Unsupported, "this kernel has no such tracepoint")),
         }
     }
+
+    /// The field of a tracepoint that holds a device's name.
+    pub(crate) fn device_field(&self, event: &str) -> Option<&'static str> {
+        let Form::Tracepoint { system, name, .. } = EventName::parse(event).form else {
+            return None;
+        };
+        let format = sysfs::read(self.folder(system, name).join("format"))?;
+        ["device", "dev_name"]
+            .into_iter()
+            .find(|field| format.contains(&format!("char[] {field};")))
+    }
+}
+
+/// Refuses a filter that the kernel does. A want of permission shows when the event is opened.
+pub(super) fn try_filter(id: u64, filter: &str) -> Result<(), Refusal> {
+    let mut attr = perf_event_attr::default();
+    (attr.type_, attr.config) = (PERF_TYPE_TRACEPOINT, id);
+    attr.set_disabled(1);
+    let Ok(event) = perf::open(&mut attr, 0, -1, None) else { return Ok(()) };
+    perf::set_filter(event.as_fd(), filter).map_err(|error| {
+        Refusal::new(
+            Missing::Unsupported,
+            format!("the kernel refuses the filter `{filter}`: {error}"),
+        )
+        .with_help("the tracepoint's `format` file in tracefs lists its fields")
+    })
 }
 
 fn unreadable() -> Refusal {

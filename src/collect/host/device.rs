@@ -35,8 +35,8 @@ impl<'a> Inventory<'a> {
         Self { sysfs, names, aliases, vfio_holders: None }
     }
 
-    /// The devices that `folder` links to.
-    pub fn devices(&mut self, folder: &Path) -> Vec<Device> {
+    /// The devices that `folder` links to, but for those in `except`, which is in order.
+    pub fn devices(&mut self, folder: &Path, except: &[PciAddress]) -> Vec<Device> {
         let device = |address: PciAddress| {
             let folder = folder.join(address.to_string());
             let mut device = Device {
@@ -47,14 +47,19 @@ impl<'a> Inventory<'a> {
                 domain: sysfs::read(folder.join("iommu_group/type")),
                 holder: None,
                 guest: None,
+                group: sysfs::link_name(folder.join("iommu_group")).and_then(|it| it.parse().ok()),
+                interface: None,
             };
+            let is_interface = |name: &&String| self.sysfs.sys("class/net").join(name).exists();
+            device.interface = device.names.iter().find(is_interface).cloned();
             if let Some(holder) = device.is_passed_through().then(|| self.holder(&folder)).flatten()
             {
                 (device.holder, device.guest) = (Some(holder.process), holder.guest);
             }
             device
         };
-        endpoints(folder, &[]).into_iter().map(device).collect()
+        let addresses = endpoints(folder, except).into_iter();
+        addresses.filter(|address| except.binary_search(address).is_err()).map(device).collect()
     }
 
     /// Who has the device's own VFIO file open, or else its group's.
@@ -96,6 +101,12 @@ fn lower_layers(folder: &Path) -> Vec<PathBuf> {
     disks.chain(links.map(|name| folder.join(name))).collect()
 }
 
+/// The innermost PCI function on a path below `/sys/devices`.
+pub(crate) fn pci_function(folder: &Path) -> Option<PciAddress> {
+    let full_address = |part: &str| part.parse().ok().filter(|_| part.len() >= 12);
+    folder.iter().rev().find_map(|part| full_address(part.to_str()?))
+}
+
 /// The PCI functions that carry an interface's or a disk's traffic.
 fn backing_devices(folder: &Path) -> BTreeSet<PciAddress> {
     let (mut found, mut seen) = (BTreeSet::new(), BTreeSet::new());
@@ -105,8 +116,7 @@ fn backing_devices(folder: &Path) -> BTreeSet<PciAddress> {
         if !seen.insert(folder.clone()) {
             continue;
         }
-        let full_address = |part: &str| part.parse().ok().filter(|_| part.len() >= 12);
-        if let Some(address) = folder.iter().rev().find_map(|part| full_address(part.to_str()?)) {
+        if let Some(address) = pci_function(&folder) {
             found.insert(address);
             continue;
         }

@@ -11,7 +11,7 @@ pub(crate) mod sysfs;
 pub(crate) mod topology;
 mod vfio;
 
-pub(crate) use device::endpoints;
+pub(crate) use device::{endpoints, pci_function};
 pub use sysfs::Sysfs;
 pub use topology::online_cpus;
 
@@ -27,8 +27,14 @@ impl Host {
         let mut host = Self::outline(sysfs)?;
         let mut inventory = device::Inventory::new(sysfs);
         for iommu in &mut host.iommus {
-            iommu.devices = inventory.devices(&class_folder(sysfs, &iommu.name).join("devices"));
+            iommu.devices =
+                inventory.devices(&class_folder(sysfs, &iommu.name).join("devices"), &[]);
         }
+        let mut known = Vec::from_iter(host.all_devices().map(|device| device.address));
+        known.sort_unstable();
+        host.other_devices = inventory.devices(&sysfs.sys("bus/pci/devices"), &known);
+        host.other_devices
+            .retain(|it| !it.names.is_empty() || it.driver.is_some() && it.domain.is_some());
         host.settings = settings::read(sysfs);
         host.settle_domains();
         Ok(host)
@@ -53,6 +59,7 @@ impl Host {
             kernel: system.release().to_string_lossy().into(),
             cpu: CpuModel::discover(sysfs)?,
             iommus: names.into_iter().map(iommu).collect(),
+            other_devices: Vec::new(),
             cpus,
             settings: BTreeMap::new(),
         })

@@ -1,5 +1,6 @@
 //! `perf_event_open` and its ioctls.
 
+use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
@@ -33,6 +34,13 @@ pub fn enable(event: BorrowedFd<'_>) -> io::Result<()> {
 pub fn disable(event: BorrowedFd<'_>) -> io::Result<()> {
     // SAFETY: the ioctl takes no pointer.
     checked(unsafe { ioctls::DISABLE(event.as_raw_fd(), 0) })
+}
+
+/// Keeps a tracepoint to the hits whose fields pass `filter`.
+pub(crate) fn set_filter(event: BorrowedFd<'_>, filter: &str) -> io::Result<()> {
+    let filter = CString::new(filter)?;
+    // SAFETY: the kernel only reads the string, which ends in a NUL and outlives the call.
+    checked(unsafe { ioctls::SET_FILTER(event.as_raw_fd(), filter.as_ptr().cast_mut()) })
 }
 
 fn checked(result: libc::c_int) -> io::Result<()> {

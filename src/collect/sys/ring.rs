@@ -72,6 +72,14 @@ impl Ring {
     }
 }
 
+/// Takes the first record off `records`: its type, its `misc` bits and its fields. `None` if they
+/// do not start with a whole one.
+pub fn split_record<'a>(records: &mut &'a [u8]) -> Option<(u32, u16, &'a [u8])> {
+    let [a, b, c, d, e, f, g, h] = *records.first_chunk()?;
+    let fields = records.split_off(..usize::from(u16::from_ne_bytes([g, h])))?.get(8..)?;
+    Some((u32::from_ne_bytes([a, b, c, d]), u16::from_ne_bytes([e, f]), fields))
+}
+
 impl AsFd for Ring {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.event.as_fd()

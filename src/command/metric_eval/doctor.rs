@@ -1,13 +1,26 @@
 //! `metric-eval doctor`
 
+use super::diagnose::FailOn;
 use crate::Result;
 use crate::collect::doctor::Checkup;
 use crate::collect::host::Sysfs;
 use crate::command::cli;
 use crate::definitions;
 
-pub fn run() -> Result<u8> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Exit with 1 on any `!!` line (warning), or if no IOMMU can be measured (error)
+    #[arg(long, value_name = "SEVERITY")]
+    fail_on: Option<FailOn>,
+}
+
+pub fn run(args: &Args) -> Result<u8> {
     let checkup = Checkup::of(&Sysfs::system(), definitions::builtin())?;
     cli::print(|out| write!(out, "{checkup}"))?;
-    Ok(u8::from(!checkup.can_measure()))
+    let passes = match args.fail_on {
+        None => checkup.can_measure(),
+        Some(FailOn::Error) => checkup.counts_iommus(),
+        Some(FailOn::Warning) => checkup.counts_iommus() && !checkup.has_warnings(),
+    };
+    Ok(u8::from(!passes))
 }

@@ -10,6 +10,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 mod commentary;
 mod compare;
+mod diagnose;
 mod doctor;
 mod input;
 mod inventory;
@@ -46,10 +47,12 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Task {
+    /// Say whether the IOMMU slows a device, which, why, and what to change
+    Diagnose(diagnose::Args),
     /// List the groups and metrics, or explain those that are named
     List(list::Args),
     /// Say whether this host can be measured, and if not, why and what to do
-    Doctor,
+    Doctor(doctor::Args),
     /// Watch sockets, IOMMUs and devices in the terminal, live or from a recording
     #[cfg(feature = "top")]
     Top(top::Args),
@@ -82,7 +85,8 @@ fn run() -> Result<u8> {
             stat::run(arguments.stat).map_err(|error| suggest_subcommand(error, &program))
         }
         Some(Task::List(args)) => list::run(args),
-        Some(Task::Doctor) => doctor::run(),
+        Some(Task::Doctor(args)) => doctor::run(&args),
+        Some(Task::Diagnose(args)) => diagnose::run(&args),
         #[cfg(feature = "top")]
         Some(Task::Top(args)) => top::run(args),
         Some(Task::Report(args)) => report::run(args),

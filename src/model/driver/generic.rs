@@ -5,6 +5,7 @@ use super::{Driver, PerfFaults, Placement};
 pub(super) const DRIVER: Driver = Driver {
     families: &[],
     strip_instance,
+    is_the_kernels: true,
     placement: Placement::Cpumask,
     stop_to_read: false,
     user_multiplexing: false,

@@ -7,14 +7,17 @@ mod amd_uncore;
 mod generic;
 #[cfg(test)]
 mod made_up;
+mod probes;
 
 pub use amd_iommu::IOMMU_PMU;
+pub(crate) use probes::CLOCK_PROFILE;
 
 use super::event::name::{EventName, Form, split_terms};
 
 const DRIVERS: &[&Driver] = &[
     &amd_iommu::DRIVER,
     &amd_uncore::DRIVER,
+    &probes::DRIVER,
     #[cfg(test)]
     &made_up::DRIVER,
 ];
@@ -26,6 +29,8 @@ pub(crate) struct Driver {
     pub families: &'static [&'static str],
     /// The family that an instance's name stands for, if it has an instance's suffix.
     pub strip_instance: fn(&str) -> Option<&str>,
+    /// Whether its events are opened with `perf_event_open`.
+    pub is_the_kernels: bool,
     pub placement: Placement,
     /// Whether its counters may be read only while they are stopped.
     pub stop_to_read: bool,

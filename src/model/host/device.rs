@@ -27,6 +27,12 @@ pub struct Device {
     /// The name of the VM that the holder runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) guest: Option<String>,
+    /// The number of its IOMMU group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) group: Option<u32>,
+    /// The first of its names that is a network interface.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) interface: Option<String>,
 }
 
 /// How a device's DMA is translated.
@@ -73,6 +79,10 @@ impl Device {
     /// Whether it is bound to `vfio-pci`, or to a vendor's variant of that.
     pub(crate) fn is_passed_through(&self) -> bool {
         self.driver.as_ref().is_some_and(|driver| driver.contains("vfio"))
+    }
+
+    pub(crate) fn holder_pid(&self) -> Option<u32> {
+        self.holder.as_ref()?.strip_suffix(']')?.rsplit_once('[')?.1.parse().ok()
     }
 
     /// A group's `type` is its default domain, and VFIO attaches one of its own.

@@ -37,6 +37,9 @@ pub struct Host {
     pub cpus: Vec<Cpu>,
     /// Its IOMMUs that have a PMU, in order.
     pub iommus: Vec<Iommu>,
+    /// The devices in use that are behind none of those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) other_devices: Vec<Device>,
     /// The IOMMU mode, the kernel's command line, SMT and huge pages.
     pub settings: BTreeMap<String, String>,
 }
@@ -58,6 +61,15 @@ impl Host {
     /// Every device, with the IOMMU that serves it.
     pub fn devices(&self) -> impl Iterator<Item = (&Iommu, &Device)> {
         self.iommus.iter().flat_map(|iommu| iommu.devices.iter().map(move |device| (iommu, device)))
+    }
+
+    /// Every device, also where no IOMMU has counters.
+    pub(crate) fn all_devices(&self) -> impl Iterator<Item = &Device> {
+        self.devices().map(|(_, device)| device).chain(&self.other_devices)
+    }
+
+    pub(crate) fn device(&self, address: PciAddress) -> Option<&Device> {
+        self.all_devices().find(|device| device.address == address)
     }
 
     /// The kinds of domain that its devices are in.

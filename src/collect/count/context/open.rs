@@ -157,7 +157,12 @@ impl Context {
                 self.driver.stop_to_read && shared.period.is_none() && self.follower.is_none();
             let counters = shared.kernel.open(&attrs, self.place(), with_dummy);
             let blamed = |position| events.iter().nth(position).copied().unwrap_or_default();
-            let counters = counters.map_err(|failure| (blamed(failure.position), failure))?;
+            let mut counters = counters.map_err(|failure| (blamed(failure.position), failure))?;
+            for (position, event) in events.iter().enumerate() {
+                let filter = shared.demand.events[*event].filter();
+                let set = filter.map_or(Ok(()), |filter| counters.set_filter(position, filter));
+                set.map_err(|error| (*event, OpenFailure { position, error }))?;
+            }
             let found =
                 self.devices.iter().find(|it| Some(it.address) == device).and_then(|it| it.found);
             let mut group = OpenGroup::new(device, events, counters, self.window_start.max(found));

@@ -1,0 +1,159 @@
+//! One finding in one scope, from when it began for as long as it lasts.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use metrics_dsl::finding::Severity;
+
+use super::finding::{Evidence, Finding, fill};
+use super::judge::{Judge, Judgement, held_at_start};
+use crate::analyze::evaluate::Evaluator;
+use crate::model::driver::CLOCK_PROFILE;
+use crate::model::host::{Device, PciAddress};
+use crate::model::sample::Sample;
+use crate::model::scope::{Division, Scope};
+
+/// A device below this share of the floor of traffic is no candidate.
+const IDLE_SHARE: f64 = 0.01;
+const MOST_CANDIDATES: usize = 4;
+
+#[derive(Debug)]
+pub(super) struct Episode {
+    definition: usize,
+    scope: Scope,
+    start_ns: u64,
+    pub end_ns: u64,
+    held_ns: u64,
+    /// Takes only the windows in which the finding holds.
+    evidence: Evaluator,
+    is_clock_profile: bool,
+    /// The scope's device, or those within it that are not ruled out.
+    devices: BTreeMap<PciAddress, Suspect>,
+}
+
+#[derive(Debug, Default)]
+struct Suspect {
+    /// Its translations, or else its operations.
+    activity: f64,
+    /// The commands whose condition it has met.
+    commands: BTreeSet<usize>,
+}
+
+impl Episode {
+    pub fn new(judge: &Judge, definition: usize, scope: &Scope, start_ns: u64) -> Self {
+        let division = match scope {
+            Scope::Device(_) => Division::EachDevice,
+            _ => Division::Iommu,
+        };
+        Self {
+            definition,
+            scope: scope.clone(),
+            start_ns,
+            end_ns: start_ns,
+            held_ns: 0,
+            evidence: Evaluator::new(&judge.evidence[definition], &judge.header.host, division),
+            is_clock_profile: false,
+            devices: BTreeMap::new(),
+        }
+    }
+
+    /// Takes a window in which the finding holds.
+    pub fn add(&mut self, window: &[Sample], judgement: &Judgement, judge: &Judge) {
+        for sample in window {
+            self.evidence.add(sample);
+            self.end_ns = sample.end_ns;
+            self.is_clock_profile |=
+                sample.plan.groups.iter().any(|it| it.source.pmu == CLOCK_PROFILE);
+        }
+        self.held_ns = self.held_ns.saturating_add(judgement.length_ns);
+
+        let (host, finding) = (&judge.header.host, &judge.findings[self.definition]);
+        let within: Vec<&Device> = match self.scope {
+            Scope::Device(address) => host.device(address).into_iter().collect(),
+            // Traffic says nothing of who made a fault.
+            _ if finding.severity == Severity::Error => Vec::new(),
+            Scope::All => host.all_devices().collect(),
+            _ => self.scope.devices(host).collect(),
+        };
+        for device in within {
+            let answers = judgement.of(device);
+            let activity = answers.and_then(|it| it.rates[0].or(it.rates[2]));
+            let is_candidate = match (answers.and_then(|it| it.holds[self.definition]), activity) {
+                (Some(holds), _) => holds,
+                (None, Some(rate)) => rate > IDLE_SHARE * judge.min_rate,
+                (None, None) => !device.names.is_empty() || device.holder.is_some(),
+            };
+            if !is_candidate {
+                continue;
+            }
+            let suspect = self.devices.entry(device.address).or_default();
+            suspect.activity += activity.unwrap_or(0.0);
+            for (at, command) in finding.commands.iter().enumerate() {
+                let mut told = answers.iter().flat_map(|it| &it.applies);
+                let applies =
+                    match (&command.condition, told.find(|it| it.0 == (self.definition, at))) {
+                        (None, _) => true,
+                        (_, Some((_, applies))) => *applies,
+                        (Some(condition), None) => held_at_start(condition, device, &host.kernel),
+                    };
+                suspect.commands.extend(applies.then_some(at));
+            }
+        }
+    }
+
+    pub fn finding(&mut self, judge: &Judge, ongoing: bool) -> Finding {
+        let (host, definition) = (&judge.header.host, &judge.findings[self.definition]);
+        let rows = self.evidence.rows();
+        let here = rows.iter().filter(|(scope, ..)| scope.scope == self.scope);
+        let evidence = here.filter_map(|(_, metric, row)| {
+            Some(Evidence {
+                metric: metric.name.to_string(),
+                description: metric.description.to_string(),
+                value: row.value.ok().filter(|_| !row.idle)?,
+                unit: metric.unit.label.to_string(),
+                estimate: row.is_estimate(),
+                lower_bound: self.is_clock_profile
+                    && metric.formula.events().any(|it| it.starts_with("profile/")),
+            })
+        });
+
+        let mut suspects = Vec::from_iter(&self.devices);
+        suspects.sort_by(|a, b| b.1.activity.total_cmp(&a.1.activity));
+        let suspects =
+            suspects.into_iter().filter_map(|(address, it)| Some((host.device(*address)?, it)));
+        let suspects: Vec<_> = suspects.take(MOST_CANDIDATES).collect();
+        let for_device = |(device, suspect): &(&Device, &Suspect)| {
+            suspect.commands.iter().find_map(|at| fill(&definition.commands[*at], Some(device)))
+        };
+        let mut commands: Vec<String> = suspects.iter().filter_map(for_device).collect();
+        commands.dedup();
+        if commands.is_empty() {
+            let general = definition.commands.iter().filter(|it| it.condition.is_none());
+            commands.extend(general.filter_map(|it| fill(it, None)).next());
+        }
+        let mut named: Vec<String> =
+            suspects.iter().map(|(device, _)| device.to_string()).collect();
+        let subject = match self.scope {
+            Scope::Device(_) => named.pop(),
+            Scope::All => Some("the host".to_owned()),
+            _ => None,
+        };
+        Finding {
+            definition: self.definition,
+            name: definition.name.to_string(),
+            severity: definition.severity,
+            scope: self.scope.clone(),
+            subject: subject.unwrap_or_else(|| self.scope.to_string()),
+            candidates: named,
+            start_ns: self.start_ns,
+            end_ns: self.end_ns,
+            held_ns: self.held_ns,
+            ongoing,
+            summary: definition.summary.to_string(),
+            cause: definition.cause.replace('\n', " "),
+            evidence: evidence.collect(),
+            remedy: definition.remedy.to_string(),
+            command: (!commands.is_empty()).then(|| commands.join("; ")),
+            price: definition.price.to_string(),
+        }
+    }
+}

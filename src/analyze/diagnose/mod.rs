@@ -1,0 +1,236 @@
+//! From samples to findings and a verdict. A live run and a recording take the same path.
+
+use std::collections::BTreeMap;
+
+use metrics_dsl::Definitions;
+use metrics_dsl::finding::{Level, Severity};
+
+mod episode;
+mod finding;
+mod judge;
+pub(super) mod needs;
+mod unseen;
+mod verdict;
+
+pub(crate) use finding::{Evidence, Finding};
+pub(crate) use unseen::Unseen;
+pub(crate) use verdict::Verdict;
+
+use crate::model::host::{Device, Host};
+use crate::model::sample::{Header, Sample};
+use crate::model::scope::Scope;
+use episode::Episode;
+use judge::{Judge, Judgement};
+use unseen::Blindness;
+use verdict::Traffic;
+
+/// Samples are judged together until they span about a second.
+const WINDOW_NS: u64 = 900_000_000;
+const MOST_WINDOW_SAMPLES: usize = 1000;
+/// A warning must hold for this long in all, or for half of a shorter run.
+const HOLD_NS: u64 = 2_900_000_000;
+/// A finding that comes back within this time has not ended.
+const PAUSE_NS: u64 = 10_000_000_000;
+/// Beyond these, findings are only counted.
+const MOST_OPEN: usize = 64;
+const MOST_ENDED: usize = 1000;
+
+/// Judges a run as its samples come.
+#[derive(Debug)]
+pub(crate) struct Diagnosis {
+    judge: Judge,
+    /// Short samples that wait to be judged together.
+    window: Vec<Sample>,
+    open: BTreeMap<(usize, Scope), Episode>,
+    ended: Vec<Finding>,
+    has_omitted: bool,
+    traffic: Traffic,
+    blindness: Blindness,
+    /// From the first sample's start to the last one's end.
+    span: Option<(u64, u64)>,
+}
+
+impl Diagnosis {
+    /// `min_rate` is the floor of traffic, in translations per second.
+    pub fn new(definitions: &Definitions, header: &Header, min_rate: f64) -> Self {
+        Self {
+            judge: Judge::new(definitions, header, min_rate),
+            window: Vec::new(),
+            open: BTreeMap::new(),
+            ended: Vec::new(),
+            has_omitted: false,
+            traffic: Traffic::new(min_rate),
+            blindness: Blindness::default(),
+            span: None,
+        }
+    }
+
+    pub fn add(&mut self, sample: &Sample) {
+        let is_after_gap = self.span.is_some_and(|(_, end)| sample.start_ns > end);
+        if is_after_gap {
+            self.flush();
+            self.end_episodes(u64::MAX);
+        }
+        self.span = Some((self.span.map_or(sample.start_ns, |span| span.0), sample.end_ns));
+        self.blindness.see_plan(&sample.plan);
+        let start_ns = self.window.first().unwrap_or(sample).start_ns;
+        let is_full = sample.end_ns.saturating_sub(start_ns) >= WINDOW_NS;
+        if is_full && self.window.is_empty() {
+            return self.judge_window(std::slice::from_ref(sample));
+        }
+        self.window.push(sample.clone());
+        if is_full || self.window.len() == MOST_WINDOW_SAMPLES {
+            self.flush();
+        }
+    }
+
+    /// Judges the samples that do not fill a window. Call it at the end of a run.
+    pub fn flush(&mut self) {
+        let window = std::mem::take(&mut self.window);
+        self.judge_window(&window);
+    }
+
+    fn judge_window(&mut self, window: &[Sample]) {
+        let Some(start_ns) = window.first().map(|it| it.start_ns) else { return };
+        self.end_episodes(start_ns);
+        let judgement = self.judge.judge(window);
+        self.traffic.add(&judgement, &self.judge);
+        self.blindness.see(&judgement);
+        for (finding, scope) in self.unexplained(&judgement) {
+            let key = (finding, scope.clone());
+            if self.open.len() == MOST_OPEN && !self.open.contains_key(&key) {
+                self.has_omitted = true;
+                continue;
+            }
+            let begin = || Episode::new(&self.judge, finding, scope, start_ns);
+            self.open.entry(key).or_insert_with(begin).add(window, &judgement, &self.judge);
+        }
+    }
+
+    /// What holds in a window, and is not accounted for by something else that does.
+    fn unexplained<'j>(&self, judgement: &'j Judgement) -> Vec<(usize, &'j Scope)> {
+        let holding = Vec::from_iter(judgement.holding());
+        let is_finest = |(finding, scope): &(usize, &Scope)| {
+            !holding.iter().any(|it| it.0 == *finding && is_inside(it.1, scope, self.host()))
+        };
+        let finest = Vec::from_iter(holding.iter().copied().filter(is_finest));
+        let is_alone = |one: &(usize, &Scope)| !finest.iter().any(|it| self.explains(*it, *one));
+        finest.iter().copied().filter(is_alone).collect()
+    }
+
+    /// Whether the first is the second in a finer scope, or its cause in an overlapping one.
+    fn explains(&self, (first, here): (usize, &Scope), (second, there): (usize, &Scope)) -> bool {
+        let (findings, host) = (&self.judge.findings, self.host());
+        let overlaps =
+            || here == there || is_inside(here, there, host) || is_inside(there, here, host);
+        match first == second {
+            true => is_inside(here, there, host),
+            false => findings[second].unless.contains(&findings[first].name) && overlaps(),
+        }
+    }
+
+    fn end_episodes(&mut self, now_ns: u64) {
+        let is_over = |it: &Episode| now_ns.saturating_sub(it.end_ns) > PAUSE_NS;
+        if !self.open.values().any(is_over) {
+            return;
+        }
+        let (over, open): (BTreeMap<_, _>, _) =
+            std::mem::take(&mut self.open).into_iter().partition(|(_, it)| is_over(it));
+        self.open = open;
+        for mut episode in over.into_values() {
+            let finding = episode.finding(&self.judge, false);
+            self.ended.extend(self.has_lasted(&finding).then_some(finding));
+        }
+        if self.ended.len() > MOST_ENDED {
+            self.ended.sort_by(Finding::worst_first);
+            self.ended.truncate(MOST_ENDED);
+            self.has_omitted = true;
+        }
+    }
+
+    fn hold_ns(&self) -> u64 {
+        HOLD_NS.min(self.traffic.total_ns / 2)
+    }
+
+    fn has_lasted(&self, finding: &Finding) -> bool {
+        finding.severity == Severity::Error || finding.held_ns >= self.hold_ns()
+    }
+
+    /// What has been found so far, worst first.
+    pub fn findings(&mut self) -> Vec<Finding> {
+        // The last window may be a sliver, which holds too little to tell.
+        let recent_ns = self.span.map_or(0, |(_, end)| end.saturating_sub(WINDOW_NS));
+        let open = self.open.values_mut().map(|it| it.finding(&self.judge, it.end_ns >= recent_ns));
+        let mut all: Vec<Finding> = open.chain(self.ended.iter().cloned()).collect();
+        all.retain(|finding| self.has_lasted(finding));
+        // A device is told apart a moment after its IOMMU, or by another event.
+        let is_explained = |one: &Finding| {
+            all.iter().any(|other| {
+                other.start_ns <= one.start_ns.saturating_add(HOLD_NS)
+                    && one.end_ns <= other.end_ns.saturating_add(HOLD_NS)
+                    && self.explains((other.definition, &other.scope), (one.definition, &one.scope))
+            })
+        };
+        let mut findings: Vec<Finding> =
+            all.iter().filter(|it| !is_explained(it)).cloned().collect();
+        findings.sort_by(Finding::worst_first);
+        findings
+    }
+
+    /// Whether there were more findings than are kept.
+    pub fn has_omitted(&self) -> bool {
+        self.has_omitted
+    }
+
+    pub fn verdict(&mut self) -> Verdict {
+        match self.findings().is_empty() {
+            true => self.traffic.verdict(self.hold_ns(), &self.judge.header.host),
+            false => Verdict::Problem,
+        }
+    }
+
+    /// The devices that were busy in an identity domain.
+    pub fn untranslated_devices(&self) -> Vec<&Device> {
+        self.traffic.untranslated.iter().filter_map(|it| self.host().device(*it)).collect()
+    }
+
+    /// The most translations per second that one IOMMU made in a window, if they were counted.
+    pub fn peak_rate(&self) -> Option<f64> {
+        self.traffic.peak_rate
+    }
+
+    /// What could not be looked at, and why.
+    pub fn unseen(&self) -> Vec<Unseen> {
+        self.blindness.list(&self.judge, &self.traffic)
+    }
+
+    /// From the first sample's start to the last one's end, and the time that the samples cover.
+    pub fn span(&self) -> (u64, u64, u64) {
+        let (start_ns, end_ns) = self.span.unwrap_or_default();
+        (start_ns, end_ns, self.traffic.total_ns)
+    }
+
+    fn host(&self) -> &Host {
+        &self.judge.header.host
+    }
+}
+
+fn level_of(scope: &Scope) -> Option<Level> {
+    match scope {
+        Scope::Device(_) => Some(Level::Device),
+        Scope::Pmu(_) => Some(Level::Iommu),
+        Scope::All => Some(Level::Host),
+        _ => None,
+    }
+}
+
+/// Whether `part` is a smaller scope within `whole`.
+fn is_inside(part: &Scope, whole: &Scope, host: &Host) -> bool {
+    match (part, whole) {
+        (_, Scope::All) => *part != Scope::All,
+        (Scope::Device(address), Scope::Pmu(_)) => {
+            whole.devices(host).any(|it| it.address == *address)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,148 @@
+//! Counts what no PMU does: device statistics and facts, the kernel's log and its call chains, and
+//! tracepoints by device. Each gives groups and readings, as a counter would.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
+use metrics_dsl::Missing;
+
+mod devices;
+mod log;
+mod profile;
+mod statistics;
+mod symbols;
+mod tracepoints;
+
+use crate::collect::event::Resolver;
+use crate::model::event::Refusal;
+use crate::model::event::name::EventName;
+use crate::model::host::{Device, Host, Location, PciAddress};
+use crate::model::sample::{Gap, Plan, Reading, Source, Target};
+
+trait Probe: Debug {
+    /// Adds its groups, in the order in which it reads them.
+    fn enter_in(&self, plan: &mut Plan);
+
+    fn start(&mut self);
+
+    /// Adds a reading for each group. Tells whether the next interval has other groups.
+    fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool;
+}
+
+/// The probes of a session.
+#[derive(Debug, Default)]
+pub(crate) struct Probes {
+    open: Vec<Box<dyn Probe>>,
+    gaps: Vec<Gap>,
+    group_count: usize,
+}
+
+impl Probes {
+    /// Opens what `events` need, for the whole host and for each device that `is_apart`.
+    pub fn open(
+        resolver: &mut Resolver<'_>,
+        host: &Host,
+        events: &BTreeSet<&str>,
+        is_apart: impl Fn(PciAddress) -> bool,
+    ) -> Self {
+        let mut probes = Self::default();
+        let sysfs = resolver.sysfs().clone();
+        // An outline of the host has no devices.
+        let needs_devices =
+            host.settings.is_empty() && events.iter().any(|it| it.starts_with("device/"));
+        let discovered = needs_devices.then(|| Host::discover(&sysfs).ok()).flatten();
+        let host = discovered.as_ref().unwrap_or(host);
+        let apart =
+            host.all_devices().filter(|device| is_in_use(device) && is_apart(device.address));
+        let apart: Vec<PciAddress> = apart.map(|device| device.address).collect();
+
+        let wanted = probes.known(events, "device", |event| devices::counts(event, &host.kernel));
+        if !wanted.is_empty() {
+            probes.open.push(Box::new(devices::Devices::new(&sysfs, host, &wanted, &apart)));
+        }
+        let wanted = probes.known(events, "log", |event| listed(&log::EVENTS, event));
+        probes.add(&wanted, || log::Log::open(&apart));
+        let wanted = probes.known(events, "profile", |event| listed(&symbols::EVENTS, event));
+        probes.add(&wanted, || profile::Profile::open(&sysfs, host));
+        if let Some(by_device) = tracepoints::ByDevice::open(resolver, events, &apart) {
+            probes.open.push(Box::new(by_device));
+        }
+        probes
+    }
+
+    /// The events of `pmu` that pass `check`. The others become gaps.
+    fn known<'e>(
+        &mut self,
+        events: &BTreeSet<&'e str>,
+        pmu: &str,
+        check: impl Fn(&str) -> Result<(), Refusal>,
+    ) -> Vec<&'e str> {
+        let is_its = |event: &&str| EventName::parse(event).pmu() == Some(pmu);
+        let passes = |event: &&str| check(event).map_err(|it| self.refuse(event, it)).is_ok();
+        events.iter().copied().filter(is_its).filter(passes).collect()
+    }
+
+    fn add<P: Probe + 'static>(
+        &mut self,
+        events: &[&str],
+        open: impl FnOnce() -> Result<P, Refusal>,
+    ) {
+        match (!events.is_empty()).then(open) {
+            Some(Ok(probe)) => self.open.push(Box::new(probe)),
+            Some(Err(refusal)) => events.iter().for_each(|it| self.refuse(it, refusal.clone())),
+            None => {}
+        }
+    }
+
+    fn refuse(&mut self, event: &str, refusal: Refusal) {
+        self.gaps.push(Gap { event: event.to_owned(), source: None, refusal });
+    }
+
+    pub fn enter_in(&mut self, plan: &mut Plan) {
+        let before = plan.groups.len();
+        self.open.iter().for_each(|probe| probe.enter_in(plan));
+        plan.gaps.extend_from_slice(&self.gaps);
+        self.group_count = plan.groups.len() - before;
+    }
+
+    /// How many groups it last entered in a plan.
+    pub fn group_count(&self) -> usize {
+        self.group_count
+    }
+
+    pub fn start(&mut self) {
+        self.open.iter_mut().for_each(|probe| probe.start());
+    }
+
+    /// Adds a reading for each group. Tells whether the next interval has other groups.
+    pub fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool {
+        self.open.iter_mut().fold(false, |changed, probe| probe.read(wall_ns, readings) | changed)
+    }
+}
+
+/// Most functions of a server have no driver, and make no DMA.
+fn is_in_use(device: &Device) -> bool {
+    device.driver.is_some() || !device.names.is_empty()
+}
+
+fn listed(events: &[&str], event: &str) -> Result<(), Refusal> {
+    let unknown = || Refusal::new(Missing::Unsupported, "metric-eval counts no such event");
+    events.contains(&event).then_some(()).ok_or_else(unknown)
+}
+
+/// What belongs to no one socket or IOMMU.
+fn of_host(pmu: &str) -> Source {
+    Source::new(pmu, Target::Merged(0), Location::default())
+}
+
+fn of_device(pmu: &str, device: PciAddress) -> Source {
+    Source { device: Some(device), ..Source::new(pmu, Target::Uncore(0), Location::default()) }
+}
+
+fn exact(wall_ns: u64, counts: impl IntoIterator<Item = u64>) -> Reading {
+    Reading { enabled_ns: wall_ns, running_ns: wall_ns, counts: counts.into_iter().collect() }
+}
+
+fn owned(events: &[&str]) -> Vec<String> {
+    events.iter().map(|event| (*event).to_owned()).collect()
+}

@@ -1,0 +1,42 @@
+//! Costs per unit of work: the `iommuwork` group, and `compare --work-rate auto`.
+
+use test_support::Rows;
+
+use crate::recording::*;
+use crate::*;
+
+const PER_OPERATION: &str = "lpm_iommu_reads_per_operation";
+
+#[test]
+fn each_scope_divides_by_its_own_work() {
+    let counts = [
+        (NIC, "page_tbl_read_tot=9000 operations=3000 bytes=2097152"),
+        (DRIVE, "page_tbl_read_tot=1000 operations=1000 bytes=8388608"),
+    ];
+    let folder = scratch_with(Recording::full().then(3, &counts).text());
+    let rows = |scope| {
+        let metrics = format!("{PER_OPERATION},lpm_iommu_reads_per_mib");
+        folder.run(&format!("--replay in --format json -M {metrics} {scope}")).rows()
+    };
+    let values = |rows: &Rows, scope| {
+        [PER_OPERATION, "lpm_iommu_reads_per_mib"].map(|it| rows.value(scope, it))
+    };
+    assert_eq!(values(&rows("--per-device"), NIC), [3.0, 4500.0]);
+    assert_eq!(values(&rows("--per-device"), "all"), [2.5, 1000.0]);
+    assert_eq!(values(&rows("--per-iommu"), "amd_iommu_0"), [2.5, 1000.0]);
+    assert_eq!(values(&rows("--per-socket"), "S0"), [2.5, 1000.0]);
+    assert_eq!(values(&rows("--device nvme0n1"), "all"), [1.0, 125.0]);
+}
+
+#[test]
+fn the_walks_of_a_device_under_vfio_are_not_charged_to_its_neighbour() {
+    let counts =
+        [(NIC, "page_tbl_read_tot=30 operations=10"), (VF, "vfio=1000 page_tbl_read_tot=9e6")];
+    let folder = scratch_with(Recording::full().then(3, &counts).text());
+    let rows =
+        folder.run(&format!("--replay in --format json -M {PER_OPERATION} --per-device")).rows();
+    assert_eq!(
+        (rows.value(NIC, PER_OPERATION), rows.missing("all", PER_OPERATION)),
+        (3.0, "undefined")
+    );
+}
