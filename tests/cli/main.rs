@@ -12,6 +12,7 @@ mod docs;
 mod folder;
 mod formats;
 mod live;
+mod memory;
 mod overwriting;
 mod perf_input;
 mod reading;

@@ -55,6 +55,8 @@ impl Run {
         let (header, subject) = (replay.header().clone(), subject(replay.plan()));
         // No misses may be no traffic, which only the events of other metrics can tell.
         let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());
+        // This evaluator, and the two of the survey.
+        replay.bound(&[&recorded, &selection], &[(); 3].map(|()| division.clone()))?;
         let mut recorded = Evaluator::new(&recorded, &header.host, division.clone());
         let mut survey = Survey::new(&selection, &header, division);
         while let Some(sample) = replay.next_sample()? {

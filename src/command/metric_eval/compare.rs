@@ -89,11 +89,16 @@ fn percent(text: &str) -> Result<f64> {
 pub fn run(args: Args) -> Result<u8> {
     let catalogue = args.metrics_files.catalogue()?;
     // All are opened before any is read, so that a wrong name fails at once.
-    let open = |side: &OsStr, range| -> Result<Vec<Replay>> {
-        files(side)?.into_iter().map(|path| input::open(&[path], range)).collect()
+    let (a, b) = (files(&args.a)?, files(args.b.as_ref().unwrap_or(&args.a))?);
+    let open = |side: &[&Path], range| -> Result<Vec<Replay>> {
+        let open = |path| {
+            let mut replay = input::open(&[path], range)?;
+            replay.share_memory(a.len() + b.len()).map(|()| replay)
+        };
+        side.iter().copied().map(open).collect()
     };
     let [of_a, of_b] = windows(&args)?;
-    let (mut a, mut b) = (open(&args.a, of_a)?, open(args.b.as_ref().unwrap_or(&args.a), of_b)?);
+    let (mut a, mut b) = (open(&a, of_a)?, open(&b, of_b)?);
     if of_a != of_b {
         a.iter_mut().chain(&mut b).for_each(Replay::name_by_window);
     }

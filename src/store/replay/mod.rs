@@ -3,9 +3,11 @@
 use std::collections::VecDeque;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+mod budget;
 mod outline;
 mod part;
 mod progress;
@@ -19,9 +21,11 @@ pub(crate) use window::{Time, TimeRange};
 use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Sample, Samples, Target};
 use crate::model::scope::Division;
+use crate::model::select::Selection;
 use crate::model::wall_clock::{ClockStep, WallClock};
 use crate::store::segment::Start;
 use crate::{Error, Result};
+use budget::Budget;
 use outline::Outline;
 use part::{Part, Reader, Stream, clamp};
 use progress::{Progress, ShowProgress};
@@ -35,7 +39,8 @@ use window::{Bound, Range};
 pub struct Replay {
     name: String,
     header: Header,
-    outline: Plan,
+    outline: Arc<Plan>,
+    budget: Budget,
     is_one_run: bool,
     is_perf_output: bool,
     origin: Start,
@@ -107,7 +112,8 @@ impl Replay {
         let mut replay = Self {
             name,
             header: Header::default(),
-            outline: Plan::default(),
+            outline: Arc::default(),
+            budget: Budget::new(),
             is_one_run,
             is_perf_output: false,
             origin: origin.unwrap_or_default(),
@@ -122,8 +128,8 @@ impl Replay {
         replay.ahead = replay.advance()?;
         replay.is_perf_output =
             matches!(replay.stream, Some(Stream { reader: Reader::PerfStat(_), .. }));
-        outline.add_plan(&replay.sample.plan)?;
         let (header, plan) = outline.finish(&mut replay.notes);
+        let plan = if is_one_run { replay.sample.plan.clone() } else { Arc::new(plan) };
         let own = || replay.stream.as_ref().map(|stream| stream.header.clone());
         (replay.header, replay.outline) = (header.or_else(own).unwrap_or_default(), plan);
         if let Some(started) = origin.and_then(Start::wall) {
@@ -185,6 +191,23 @@ impl Replay {
     /// Every group that is known to come: all those of segments, and the first of other files.
     pub(crate) fn outline(&self) -> &Plan {
         &self.outline
+    }
+
+    /// From now on, fails before evaluators would run out of memory: one in each of `divisions`,
+    /// of any of `selections`.
+    pub(crate) fn bound(
+        &mut self,
+        selections: &[&Selection],
+        divisions: &[Division],
+    ) -> Result<()> {
+        self.budget.plan_for(selections, divisions);
+        self.budget.admit(&self.outline, &self.name)
+    }
+
+    /// Leaves it only its share of the memory, as one of so many replays.
+    pub(crate) fn share_memory(&mut self, replays: usize) -> Result<()> {
+        self.budget.shared_by = replays.max(1);
+        self.bound(&[], &[])
     }
 
     /// Whether it is of one file that was written in one run.
@@ -253,7 +276,10 @@ impl Replay {
                     );
                 }
                 (sample.start_ns, sample.end_ns) = (start_ns, own.end_ns.saturating_add(shift_ns));
-                sample.plan.clone_from(&own.plan);
+                if !Arc::ptr_eq(&sample.plan, &own.plan) {
+                    self.budget.admit(&own.plan, &self.name)?;
+                    sample.plan = own.plan.clone();
+                }
                 let middle = own.start_ns.midpoint(own.end_ns).into();
                 if part.times.contains(&middle) {
                     // Every reader fills all readings anew, and takes the room that they had.

@@ -58,11 +58,15 @@ impl Report {
     /// Reads a run to its end, in memory that does not grow with its length.
     pub fn read(mut replay: Replay, selection: &Selection) -> Result<Self> {
         let header = replay.header().clone();
-        let start = |division| PanelReader::new(selection, &header, division);
-        let mut main = start(Division::widest(replay.plan()));
         let finer = [Division::Iommu, Division::EachDevice].into_iter();
-        let finer = finer.filter(|d| !replay.plan().has_only_devices() && replay.check(d).is_ok());
-        let mut finer: Vec<_> = finer.map(start).collect();
+        let finer =
+            finer.filter(|d| !replay.outline().has_only_devices() && replay.check(d).is_ok());
+        let (widest, finer) = (Division::widest(replay.outline()), Vec::from_iter(finer));
+        // A panel evaluates the whole, and each interval.
+        let evaluated = finer.iter().chain([&widest]).flat_map(|it| [it.clone(), it.clone()]);
+        replay.bound(&[selection], &Vec::from_iter(evaluated))?;
+        let start = |division| PanelReader::new(selection, &header, division);
+        let (mut main, mut finer) = (start(widest), Vec::from_iter(finer.into_iter().map(start)));
         while let Some(sample) = replay.next_sample()? {
             for PanelReader { survey, traces, .. } in finer.iter_mut().chain([&mut main]) {
                 survey.add(sample, |rows| traces.add(rows));

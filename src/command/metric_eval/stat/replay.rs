@@ -20,6 +20,7 @@ pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result
         None if replay.is_one_run() => Division::natural(replay.outline()),
         None => Division::widest(replay.outline()),
     };
+    replay.bound(&[&selection], std::slice::from_ref(&division))?;
     let mut spans = Spans::new(args.timing.interval, &replay)?;
     let file = open_output(args, definitions)?;
 

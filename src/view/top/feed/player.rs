@@ -31,16 +31,19 @@ pub(in crate::view::top) struct Player {
 
 impl Player {
     pub fn open(
-        replay: Replay,
+        mut replay: Replay,
         catalogue: &Catalogue,
         names: &[String],
         speed: f64,
     ) -> Result<(Self, Board)> {
         let selection = select(&replay, catalogue, names)?;
+        // The board evaluates up to these, and keeps a history.
+        let divisions = [Division::Iommu, Division::EachDevice];
+        replay.bound(&[&selection], &[&divisions[..], &divisions, &[Division::Socket]].concat())?;
         let mut board =
-            Board::new(replay.header().clone(), selection, Division::widest(replay.plan()));
+            Board::new(replay.header().clone(), selection, Division::widest(replay.outline()));
         board.lacks_devices =
-            replay.plan().devices().is_empty() && !replay.plan().follows_devices();
+            replay.outline().devices().is_empty() && !replay.outline().follows_devices();
         let mut player = Self {
             short_intervals: ShortIntervals::new(replay.header()),
             replay,
