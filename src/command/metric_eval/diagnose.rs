@@ -18,6 +18,7 @@ use crate::command::cli::{self, tell};
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::host::Host;
 use crate::model::sample::Samples;
+use crate::model::scope::Division;
 use crate::model::select::Selection;
 use crate::view::diagnosis::{self, Markup};
 use crate::view::output::Terminal;
@@ -81,6 +82,10 @@ pub fn run(args: &Args) -> Result<u8> {
     let definitions = args.metrics_files.catalogue()?;
     let (mut diagnosis, header, status) = match args.input.open()? {
         Some(mut replay) => {
+            let needed = Selection::for_diagnosis(&definitions, &replay.header().host.cpu);
+            // The conditions at each level, and the evidence.
+            let levels = [Division::EachDevice, Division::Iommu, Division::Socket];
+            replay.bound(&[&needed], &[levels.clone(), levels].concat())?;
             let diagnosis = diagnose(&mut replay, &definitions, args, &ProgressBar::hidden())?;
             replay.take_warnings().iter().for_each(|warning| tell("warning", warning));
             (diagnosis, replay.header().clone(), 0)

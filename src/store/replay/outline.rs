@@ -106,21 +106,25 @@ impl Outline {
 
 /// Adds the CPUs, IOMMUs and devices that only `earlier` has, and names every holder of a device.
 fn add_what_has_gone(host: &mut Host, earlier: Host) {
-    host.cpus.extend(earlier.cpus);
+    host.cpus.extend(&earlier.cpus);
     host.cpus.sort_by_key(|cpu| cpu.id);
     host.cpus.dedup_by_key(|cpu| cpu.id);
 
-    let holders = earlier.iommus.iter().flat_map(|iommu| &iommu.devices);
-    let holders: HashMap<_, _> = holders.map(|it| (it.address, it.holder.clone())).collect();
+    let devices: HashMap<_, _> = earlier.all_devices().map(|it| (it.address, it)).collect();
     let mut present = HashSet::new();
-    for device in host.iommus.iter_mut().flat_map(|iommu| &mut iommu.devices) {
+    let behind_iommus = host.iommus.iter_mut().flat_map(|iommu| &mut iommu.devices);
+    for device in behind_iommus.chain(&mut host.other_devices) {
         present.insert(device.address);
-        let Some(Some(was)) = holders.get(&device.address) else { continue };
-        device.holder = Some(match &device.holder {
-            Some(is) if !was.ends_with(is) => format!("{was}, then {is}"),
-            _ => was.clone(),
-        });
+        let Some(was) = devices.get(&device.address) else { continue };
+        for (was, is) in [(&was.holder, &mut device.holder), (&was.guest, &mut device.guest)] {
+            *is = match (was, is.take()) {
+                (Some(was), Some(is)) if !was.ends_with(&is) => Some(format!("{was}, then {is}")),
+                (was, is) => was.clone().or(is),
+            };
+        }
     }
+    let others = earlier.other_devices.into_iter();
+    host.other_devices.extend(others.filter(|device| !present.contains(&device.address)));
     for mut iommu in earlier.iommus {
         iommu.devices.retain(|device| !present.contains(&device.address));
         match host.iommus.iter_mut().find(|it| it.name == iommu.name) {
