@@ -123,32 +123,42 @@ impl Quantity {
             (Dimension::Plain, Dimension::Plain) => (1.0, f64::NAN),
             (Dimension::Plain, _) => return other,
             (_, Dimension::Plain) => return self,
-            _ if self.factor_to(other) != Some(1.0) => (self.size, f64::NAN),
+            _ if !is_one(self.ratio_to(other)) => (self.size, f64::NAN),
             _ => (self.size, self.constant),
         };
         let is_declared = self.is_declared || other.is_declared;
         Self { dimension: self.dimension.common(other.dimension), size, constant, is_declared }
     }
 
-    /// What it must be multiplied by to be in the unit of `other`, to nine digits.
+    fn ratio_to(self, other: Self) -> f64 {
+        self.size / self.constant / (other.size / other.constant)
+    }
+
+    /// The factor that it needs to be in the unit of `other`, if it is known to need one.
     pub fn factor_to(self, other: Self) -> Option<f64> {
-        rounded(self.size / self.constant / (other.size / other.constant))
+        Some(self.ratio_to(other)).filter(|ratio| !is_one(*ratio)).and_then(rounded)
     }
 
     /// As [`Self::factor_to`], where adding the two needs one. `a + 2 * b` in one unit does not.
     pub fn factor_to_add(self, other: Self) -> Option<f64> {
         let are_alike = self.dimension == other.dimension && self.dimension != Dimension::Unknown;
         let is_checked = are_alike && (self.is_declared || other.is_declared);
-        let sizes_differ = rounded(self.size / other.size) != Some(1.0);
-        self.factor_to(other).filter(|factor| is_checked && sizes_differ && *factor != 1.0)
+        (is_checked && !is_one(self.size / other.size)).then(|| self.factor_to(other))?
     }
 
     /// Whether it is a rate with a constant factor that could be a time per event, or a peak rate.
     pub fn is_rate_times_constant(self) -> bool {
-        self.dimension == Dimension::RATE && !matches!(rounded(self.constant), Some(1.0 | 100.0))
+        self.dimension == Dimension::RATE
+            && !is_one(self.constant)
+            && !is_one(self.constant / 100.0)
     }
 }
 
+fn is_one(factor: f64) -> bool {
+    (factor - 1.0).abs() < 1e-8
+}
+
+/// To nine digits, for people to read.
 fn rounded(factor: f64) -> Option<f64> {
     format!("{factor:.8e}").parse().ok().filter(|factor: &f64| factor.is_normal())
 }

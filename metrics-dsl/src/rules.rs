@@ -15,6 +15,10 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
+    pub fn waives(self, code: Code) -> bool {
+        self.waived & 1 << code as u32 != 0
+    }
+
     pub fn allowing(self, codes: &[Code]) -> Self {
         let waivable = codes.iter().filter(|code| code.is_waivable());
         Self { waived: waivable.fold(self.waived, |all, &code| all | 1 << code as u32), ..self }

@@ -130,7 +130,9 @@ pub(super) fn all(
             continue;
         };
         let mut searched = variants.compiled.iter().filter(|_| !definition.rules.is_json);
-        if let Some(error) = searched.find_map(|variant| search.check(metric, variant)) {
+        if let Some(error) =
+            searched.find_map(|variant| search.check(metric, variant, definition.rules))
+        {
             report.add(definition.rules, error);
         }
         assembled.ranges.extend(metric.range.as_ref().map(|range| {

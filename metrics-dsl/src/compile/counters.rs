@@ -29,7 +29,7 @@ pub(super) fn check(
         Some(
             Diagnostic::new(Code::TooManyCounters, message)
                 .at(&head.span, "")
-                .note("its events will take turns, so its value will be an estimate")
+                .note("its events will be multiplexed, so its value will be an estimate")
                 .help("split it into metrics with fewer events"),
         )
     })

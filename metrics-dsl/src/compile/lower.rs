@@ -65,7 +65,7 @@ pub(super) struct Site<'a> {
     rules: Rules,
     /// In a threshold, what `value` stands for.
     value: Option<Operand>,
-    /// In a function, what it is called with. None while it is checked by itself.
+    /// In a function, what it is called with. Empty while it is checked by itself.
     arguments: Vec<Operand>,
     /// Whether it is a `MetricExpr`, which perf takes as it is written.
     is_metric_expr: bool,

@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::model::ValueRange;
 use crate::print::number;
+use crate::rules::Rules;
 use crate::{
     Code, Diagnostic, Formula, Input, Metric, MetricDef, Models, Number, RangeDef, RelationDef,
     Scratch, Zen,
@@ -45,10 +46,16 @@ impl<'a> Search<'a> {
         Self { relations, by_event, known_models, steps: 0, scratch: Scratch::default() }
     }
 
-    pub fn check(&mut self, written: &Metric, metric: &MetricDef) -> Option<Diagnostic> {
+    pub fn check(
+        &mut self,
+        written: &Metric,
+        metric: &MetricDef,
+        rules: Rules,
+    ) -> Option<Diagnostic> {
         let share =
             ValueRange { low: Some(0.0), high: Some(100.0), span: written.unit_span.clone() };
-        let range = written.range.as_ref().or(metric.unit.is_percent().then_some(&share))?;
+        let is_share = metric.unit.is_percent() && !rules.waives(Code::PercentUnit);
+        let range = written.range.as_ref().or(is_share.then_some(&share))?;
         let is_implied = written.range.is_none();
 
         let known = self.known_models;

@@ -21,7 +21,7 @@ pub(super) struct Report {
 impl Report {
     pub fn add(&mut self, rules: Rules, mut diagnostic: Diagnostic) {
         let code = diagnostic.code();
-        if rules.is_context || rules.waived & 1 << code as u32 != 0 {
+        if rules.is_context || rules.waives(code) {
             return;
         }
         if rules.is_json && (Code::UNITS.contains(&code) || code == Code::MissingDescription) {

@@ -84,8 +84,8 @@ pub(super) fn check_unit(
         let message = format!("the unit `{label}` multiplies by 100, and so does the formula");
         disagreement(Code::PercentUnit, message, "a share").help("let the formula give a fraction")
     } else if unit.per() == Some(Per::OtherTime) && time == -1 && !has_factor {
-        let message = format!("the formula gives a rate each second, but the unit is `{label}`");
-        disagreement(Code::RateUnit, message, "not each second").help("multiply it by a factor")
+        let message = format!("the formula gives a rate per second, but the unit is `{label}`");
+        disagreement(Code::RateUnit, message, "not per second").help("multiply it by a factor")
     } else if unit.per().is_some() && time != -1 {
         let problem = if time < -1 { "divided by time twice" } else { "not divided by time" };
         let message = format!("the unit `{label}` is a rate, but the formula is {problem}");
@@ -96,7 +96,8 @@ pub(super) fn check_unit(
         && time == -1
         && !(rules.is_json && label.is_empty())
     {
-        let message = format!("the formula is divided by time, but the unit `{label}` is no rate");
+        let message =
+            format!("the formula is divided by time, but the unit `{label}` is not a rate");
         let rate = if label.is_empty() { "events" } else { label };
         disagreement(Code::RateUnit, message, "not a rate")
             .help(format!("make the unit `{rate}/s`"))
@@ -107,7 +108,7 @@ pub(super) fn check_unit(
         disagreement(Code::WrongUnit, message, &claim.dimension.to_string())
     } else {
         let scaled = quantity.after(BinaryOp::Mul, Quantity::constant(unit.scale));
-        let factor = number(scaled.factor_to(claim).filter(|factor| *factor != 1.0)?);
+        let factor = number(scaled.factor_to(claim)?);
         Diagnostic::new(Code::WrongUnit, format!("the value needs the factor {factor} to be in `{label}`"))
             .at(formula.span(), "")
             .at(unit_span, "")

@@ -157,7 +157,7 @@ impl Reader<'_> {
         if chosen.is_none() {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
             let (span, message) =
-                (self.span_of(word), format!("`{}` is no choice here", word.text));
+                (self.span_of(word), format!("`{}` is not allowed here", word.text));
             self.error(
                 Diagnostic::new(Code::BadAttribute, message)
                     .at(&span, "")

@@ -52,6 +52,7 @@ pub fn run(args: Args) -> Result<u8> {
             Top::counting(&Sysfs::system(), &catalogue, &args.metrics, period, args.per_device)?
         }
     };
+    top.check_by(&catalogue);
     progress::turn_off();
     let shown = top.run();
     top.warnings().iter().for_each(|warning| tell("warning", warning));

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
-use metrics_dsl::MetricDef;
+use metrics_dsl::{Definitions, MetricDef};
 
 use crate::analyze::evaluate::{Evaluator, ScopeRows};
 use crate::analyze::notes::plan_notices;
@@ -49,15 +49,18 @@ pub(crate) struct Entry {
     pub rank: usize,
 }
 
+fn evaluators(selection: &Selection, header: &Header, widest: &Division) -> Vec<Evaluator> {
+    let mut divisions = vec![widest.clone()];
+    if *widest == Division::Socket {
+        divisions.extend([Division::Iommu, Division::EachDevice]);
+    }
+    divisions.into_iter().map(|it| Evaluator::new(selection, &header.host, it)).collect()
+}
+
 impl Board {
     pub fn new(header: Header, selection: Selection, widest: Division) -> Self {
-        let mut divisions = vec![widest.clone()];
-        if widest == Division::Socket {
-            divisions.extend([Division::Iommu, Division::EachDevice]);
-        }
-        let evaluator = |division| Evaluator::new(&selection, &header.host, division);
         Self {
-            evaluators: divisions.into_iter().map(evaluator).collect(),
+            evaluators: evaluators(&selection, &header, &widest),
             header,
             selection,
             notes: Vec::new(),
@@ -70,6 +73,13 @@ impl Board {
             history: HashMap::new(),
             skipped: 0,
         }
+    }
+
+    /// See [`Selection::checked_by`].
+    pub fn check_by(&mut self, definitions: &Definitions) {
+        self.selection = self.selection.clone().checked_by(definitions);
+        self.selection.specialise(&self.header);
+        self.evaluators = evaluators(&self.selection, &self.header, &self.widest);
     }
 
     pub fn add(&mut self, sample: &Sample) {

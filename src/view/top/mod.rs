@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use metrics_dsl::Catalogue;
+use metrics_dsl::{Catalogue, Definitions};
 
 mod board;
 mod draw;
@@ -47,6 +47,11 @@ impl<'a> Top<'a> {
         check_terminal()?;
         let (player, board) = Player::open(replay, catalogue, names, speed)?;
         Ok(Self::new(Box::new(player), board))
+    }
+
+    /// Checks the values against the relations and ranges of loaded definitions too.
+    pub(crate) fn check_by(&mut self, definitions: &Definitions) {
+        self.board.check_by(definitions);
     }
 
     /// Shows it until a key or a signal ends it. However it ends, the terminal is restored.
