@@ -29,8 +29,12 @@ fn step(commands: &str) -> String {
 #[ignore = "needs the rig"]
 fn guilty_functions_are_found_among_hundreds() {
     let [_, steady, first, table, two, unlisted, burst, maskless, unfiltered] = rig("").run([
-        "crowd 40 256 >$TMPDIR/tree",
-        &step("send rate 0xc07b 1000000 500000; count --timeout 5000 --record $TMPDIR/steady"),
+        // The emulator is slow to run any code for the first time.
+        &format!(
+            "crowd 40 256 >$TMPDIR/tree; echo 0 >/proc/sys/kernel/randomize_va_space; {}",
+            step("send rate 0xc07b 1000000 500000; count --timeout 1000")
+        ),
+        &step("count --timeout 5000 --record $TMPDIR/steady"),
         "metric-eval --replay $TMPDIR/steady --to 1 --format json",
         "metric-eval --replay $TMPDIR/steady",
         &step("send rate 0x8501 3000000 300000; count --timeout 2000; send rate 0x8501 0 0"),
@@ -77,14 +81,16 @@ fn guilty_functions_are_found_among_hundreds() {
 fn a_drive_and_a_nic_add_up_to_their_iommu_and_a_vm_is_named() {
     let [_, together, vm, doctor] = rig("--dma 1").run([
         "wire && domain 0000:00:06.0 identity && domain 0000:00:06.0 vfio",
-        r#"iperf3 -c 127.9.0.2 -t 6 >/dev/null &
+        r#"iperf3 -c 127.9.0.2 -t 60 >/dev/null &
            fio --name=reads --filename=/dev/$(basename /sys/bus/pci/devices/0000:00:02.0/nvme/*/nvme*n1) \
                --direct=1 --rw=randread --bs=4k --ioengine=libaio --iodepth=16 --time_based \
-               --runtime=5 --output=/dev/null &
-           sleep 1; metric-eval -M iommu --per-device --format json --timeout 4000; wait"#,
+               --runtime=60 --output=/dev/null &
+           until (($(awk '{ reads += $1 } END { print reads }' /sys/block/nvme*/stat) > 1000 &&
+               $(</sys/class/net/eth0/statistics/tx_packets) > 200)); do sleep 0.2; done
+           metric-eval -M iommu --per-device --format json --timeout 4000; pkill fio; pkill iperf3; wait"#,
         r#"group=$(basename $(readlink /sys/bus/pci/devices/0000:00:06.0/iommu_group))
-           (exec -a qemu-kvm perl -e 'sleep 9' -- -name guest=web,debug-threads=on 3<>/dev/vfio/$group) &
-           traffic rate 0 0x30 mem_trans_total=200000; sleep 0.5
+           (exec -a qemu-kvm perl -e 'sleep 60' -- -name guest=web,debug-threads=on 3<>/dev/vfio/$group) &
+           traffic rate 0 0x30 mem_trans_total=200000
            metric-eval -M iommu --per-vm --format json --timeout 1500; kill $!"#,
         "metric-eval doctor",
     ]);

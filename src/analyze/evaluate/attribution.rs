@@ -120,7 +120,7 @@ impl Split {
             for tally in self.device_tallies(account).filter(|it| books.tallies[*it].was_present())
             {
                 let own = books.tallies[tally].total_while_present()?;
-                let presence = presence(own, whole);
+                let presence = books.presence(tally, own, whole);
                 rates.left_at_end -= books.tallies[tally].last_rate;
                 rates.counted += own.rate() * presence;
                 rates.extrapolated += own.rate() * (1.0 - presence);
@@ -161,9 +161,8 @@ impl Split {
         }
         for tally in self.device_tallies(account) {
             books.totals[tally] = refusal.and_then(|()| match books.tallies[tally] {
-                own if own.was_present() => {
-                    Ok(fill_absence(own.total_while_present()?, whole, share))
-                }
+                own if own.was_present() => books.fill_absence(tally, whole, share),
+
                 // What was never counted apart is within the remainder, which may leave it nothing.
                 _ => remainder.and_then(|rest| {
                     if rest.count == 0.0 { Ok(rest) } else { Err(Missing::NeverScheduled) }
@@ -177,23 +176,30 @@ impl Split {
     }
 }
 
-/// The share of its IOMMU's window for which a device was followed.
-fn presence(device: Total, whole: Total) -> f64 {
-    let absent_ns = whole.enabled_ns - device.enabled_ns;
-    if absent_ns > SKEW * whole.enabled_ns + SKEW_NS {
-        device.enabled_ns / whole.enabled_ns
-    } else {
-        1.0
+impl Books<'_> {
+    /// The share of its IOMMU's window for which a device was followed. `own` is its total over
+    /// that time.
+    fn presence(&self, tally: usize, own: Total, whole: Total) -> f64 {
+        let is_exact = self.totals[tally].is_ok_and(|total| total.coverage == 1.0);
+        let is_within_skew = whole.enabled_ns - own.enabled_ns <= SKEW * whole.enabled_ns + SKEW_NS;
+        if is_exact || is_within_skew { 1.0 } else { own.enabled_ns / whole.enabled_ns }
     }
-}
 
-fn fill_absence(own: Total, whole: Option<Total>, share: f64) -> Total {
-    match whole.map(|whole| (whole.enabled_ns, presence(own, whole))) {
-        Some((window_ns, presence)) if presence < 1.0 => {
-            let count = own.count + share * own.rate() * (window_ns - own.enabled_ns);
-            Total::over(window_ns, count, own.coverage * presence)
-        }
-        _ => own,
+    /// A device's total over its IOMMU's window, with this share of its extrapolated traffic.
+    fn fill_absence(
+        &self,
+        tally: usize,
+        whole: Option<Total>,
+        share: f64,
+    ) -> Result<Total, Missing> {
+        let own = self.tallies[tally].total_while_present()?;
+        Ok(match whole.map(|whole| (whole.enabled_ns, self.presence(tally, own, whole))) {
+            Some((window_ns, presence)) if presence < 1.0 => {
+                let count = own.count + share * own.rate() * (window_ns - own.enabled_ns);
+                Total::over(window_ns, count, own.coverage * presence)
+            }
+            _ => own,
+        })
     }
 }
 
