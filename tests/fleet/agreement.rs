@@ -105,14 +105,17 @@ const SOCKETS: [Option<u32>; 3] = [Some(1), Some(1), Some(0)];
 #[ignore = "needs Prometheus"]
 fn on_every_built_in_metric_and_model() {
     let catalogue = definitions::builtin();
-    let mut comparison = Comparison::new(catalogue);
     let pair = |zen| {
         let first = Machine::new(catalogue, zen, 0, &SOCKETS).with_device();
         [first, Machine::new(catalogue, zen, 10, &[Some(0)])]
     };
+    // In two runs, since promtool lets a query load only 10,000 samples.
+    let mut comparison = Comparison::new(catalogue);
     for zen in catalogue.generations() {
         comparison.fleet(&format!("zen{}", zen.0), &pair(zen.0), scattered);
     }
+    comparison.run(3000);
+    let mut comparison = Comparison::new(catalogue);
     comparison.fleet("idle", &pair(4), steady(&[]));
     comparison.fleet("starved", &pair(4), |source: &Source, event: &str| {
         let is_starved = source.pmu == "amd_iommu_1" && event.contains("_mis");
@@ -121,7 +124,7 @@ fn on_every_built_in_metric_and_model() {
     let unplaced = [&[None, None][..], &[Some(0), None]];
     let unplaced = [0, 1].map(|at| Machine::new(catalogue, 4, 10 * at as u32, unplaced[at]));
     comparison.fleet("unplaced", &unplaced, scattered);
-    comparison.run(4000);
+    comparison.run(1000);
 }
 
 #[test]

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use metric_eval::definitions;
 use metric_eval::sample::Source;
+use metrics_codegen::promql::{Options, Rules};
 use metrics_dsl::{Formula, MetricDef};
 use serde_json::json;
 
 use crate::exporter::HOSTILE;
 use crate::machine::{
-    DEVICE, MISS, Machine, Traffic, catalogue_of, metric, on_cpu, sample, steady,
+    DEVICE, HIT, MISS, Machine, Traffic, catalogue_of, metric, on_cpu, sample, series, steady,
 };
 use crate::promtool::{RuleTest, rules_of};
 use crate::rules::generate;
@@ -102,6 +103,67 @@ fn a_bad_iommu_and_its_device_are_named_beside_a_busier_healthy_one() {
     test.expect(15, &query, &[(iommu, 1.0), (&device, 1.0)]);
     test.expect_alerts(15, "MetricEvalDeviceThreshold", json!([alert]));
     test.run(&generate("-M iommu").stdout, 1);
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn a_threshold_may_read_other_events_metrics_and_constants() {
+    let (hit, miss) = ("amd_iommu@mem_dte_hit@", "amd_iommu@mem_dte_mis@");
+    let rate = format!("{miss} / duration_time");
+    let with = |name, threshold: &str| MetricDef {
+        threshold: Some(Formula::parse(threshold).unwrap()),
+        ..metric(name, "misses/s", &rate)
+    };
+    let catalogue = catalogue_of(vec![
+        with("event", &format!("{rate} > 1 & {hit} / duration_time > 100")),
+        // Another ratio's few lookups are no reason to keep quiet about this one.
+        with("ratio", &format!("{rate} > 1 & d_ratio({miss}, {hit}) < 0.1")),
+        with("literal", &format!("{rate} > #num_cpus")),
+        with("branch", &format!("{rate} > (1 if #smt_on else 100)")),
+        metric("each", "misses/s", &format!("{rate} / #num_cpus")),
+    ]);
+    for lean in [false, true] {
+        let mut test = RuleTest::default();
+        for (instance, cpus, smt, hits) in [("high", 4.0, 1.0, 200), ("low", 64.0, 0.0, 20)] {
+            let literals = [("num_cpus".to_owned(), cpus), ("smt_on".to_owned(), smt)].into();
+            let mut machine = Machine { literals, ..Machine::new(&catalogue, 2, 0, &[Some(0)]) };
+            machine.lean = lean;
+            test.scrape("f", instance, &machine.pages(16, |_| steady(&[(MISS, 8), (HIT, hits)])));
+        }
+        let high = ["event", "ratio", "literal", "branch"]
+            .map(|name| format!("instance='high',socket='0',metric='{name}'"));
+        for alert in ["MetricEvalThreshold", "MetricEvalIommuThreshold"] {
+            test.expect(15, &firing(alert), &high.each_ref().map(|labels| (&**labels, 1.0)));
+        }
+        let each = [("instance='high'", 2.0), ("instance='low'", 0.125)];
+        test.expect(15, "sum by (instance) (host:each_per_second:rate5m)", &each);
+        let mut options = Options::default();
+        options.lean = lean;
+        test.run(&Rules::new(&catalogue, &*catalogue.metrics, &options).to_string(), 1);
+    }
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn lean_takes_a_third_of_the_series_and_keeps_every_alert() {
+    let alerts = |flags| {
+        let rules = generate(flags).stdout;
+        let names = rules.lines().filter(|it| it.contains("- alert: ") || it.contains(" metric: "));
+        Vec::from_iter(names.map(str::to_owned))
+    };
+    assert_eq!(alerts("--lean"), alerts(""));
+
+    // Eight IOMMUs, and one device in the info series. A host also has `up` and four more.
+    let sockets = [0, 0, 0, 0, 1, 1, 1, 1].map(Some);
+    for (lean, flags, exported, recorded) in [(false, "", 326, 156), (true, "--lean", 82, 44)] {
+        let machine = Machine::new(definitions::builtin(), 2, 0, &sockets).selecting("iommu");
+        let pages = Machine { lean, ..machine }.pages(7, |_| lookups(9000, 1000));
+        assert_eq!(series(pages[6].as_ref().unwrap()).count(), exported);
+        let mut test = RuleTest::default();
+        test.scrape("f", "a", &pages);
+        test.expect(6, "count({__name__=~'.+:.+', instance='a'})", &[("", recorded as f64)]);
+        test.run(&generate(&format!("-M iommu {flags}")).stdout, 6);
+    }
 }
 
 #[test]

@@ -5,10 +5,11 @@ use metric_eval::sample::{Reading, Source};
 use metric_eval::serve::Exporter;
 use metrics_codegen::promql::series::Gauge;
 use metrics_dsl::MetricDef;
+use serde_json::json;
 
 use crate::machine::{
-    HIT, MINUTE_NS, MISS, Machine, catalogue_of, metric, on_cpu, on_iommu, sample, series, steady,
-    value,
+    DEVICE, HIT, MINUTE_NS, MISS, Machine, catalogue_of, metric, on_cpu, on_iommu, sample, series,
+    steady, value,
 };
 use crate::promtool::promtool;
 
@@ -52,6 +53,55 @@ fn a_page_holds_counts_values_and_devices() {
     ] {
         assert_eq!(value(&page, &format!("metric_eval_{name}")), Some(expected), "{name}\n{page}");
     }
+}
+
+#[test]
+fn followed_devices_come_and_go_and_the_rest_is_unattributed() {
+    let (total, commands) = ("amd_iommu/mem_trans_total/", "amd_iommu/cmd_processed_inv/");
+    let mut exporter =
+        Machine::plain("lpm_iommu_translations_per_sec,lpm_iommu_invalidations_per_sec").exporter();
+    let group = |device: Option<&str>, events: &[&str]| {
+        let source =
+            json!({"pmu": "amd_iommu_0", "target": {"uncore": 0}, "socket": 1, "device": device});
+        let search = device.is_none().then_some("masks");
+        serde_json::from_value(json!({"source": source, "events": events, "search": search}))
+            .unwrap()
+    };
+    // The host's list of devices lacks the second, and the third is quiet.
+    let (late, quiet, both) = ("0000:21:05.3", "0000:21:07.0", [total, commands]);
+    let mut after = |minute, followed| {
+        let groups = [group(None, &both), group(Some(followed), &both), group(Some(quiet), &[])];
+        let traffic =
+            |source: &Source, _: &str| Some(if source.device.is_some() { 600 } else { 1000 });
+        exporter.add(&sample(&groups, minute, 1, traffic));
+        let page = exporter.page().counting;
+        let of_devices = series(&page).filter(|(name, _)| {
+            name.contains("device_events_total") || name.contains("per_device")
+        });
+        let short = |name: &str| {
+            name.split_once(r#"socket="1",iommu="amd_iommu_0",device=""#)
+                .unwrap()
+                .1
+                .split('"')
+                .next()
+                .unwrap()
+                .to_owned()
+        };
+        let mut seen =
+            Vec::from_iter(of_devices.map(|(name, value)| format!("{} {value:.0}", short(name))));
+        seen.sort();
+        seen.join(", ")
+    };
+    // Each has a total and a rate of translations, and nothing of the commands.
+    assert_eq!(
+        after(0, DEVICE),
+        format!("{DEVICE} 36000, {DEVICE} 600, unattributed 24000, unattributed 400")
+    );
+    assert_eq!(
+        after(1, late),
+        format!("{late} 36000, {late} 600, unattributed 400, unattributed 48000")
+    );
+    assert!(after(2, DEVICE).starts_with(&format!("{DEVICE} 36000, ")));
 }
 
 #[test]

@@ -1,11 +1,11 @@
 //! Made-up hosts and their samples.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use metric_eval::definitions;
 use metric_eval::host::{Host, PciAddress};
-use metric_eval::sample::{Group, Plan, Reading, Sample, Source};
+use metric_eval::sample::{Group, Header, Plan, Reading, Sample, Source};
 use metric_eval::select::Selection;
 use metric_eval::serve::Exporter;
 use metrics_dsl::{Catalogue, Formula, MetricDef, Models, Unit};
@@ -28,6 +28,8 @@ pub struct Machine {
     pub selection: Selection,
     pub devices: Vec<PciAddress>,
     pub catalogue: Catalogue,
+    pub lean: bool,
+    pub literals: BTreeMap<String, f64>,
 }
 
 impl Machine {
@@ -48,7 +50,14 @@ impl Machine {
         }))
         .unwrap();
         let selection = Selection::everything(catalogue, &host.cpu);
-        Self { host, selection, devices: Vec::new(), catalogue: catalogue.clone() }
+        Self {
+            host,
+            selection,
+            devices: Vec::new(),
+            catalogue: catalogue.clone(),
+            lean: false,
+            literals: BTreeMap::new(),
+        }
     }
 
     /// A Zen 2 with `amd_iommu_0` on socket 1 and `amd_iommu_1` on socket 0.
@@ -70,13 +79,18 @@ impl Machine {
 
     pub fn exporter(&self) -> Exporter {
         let zen = self.host.cpu.zen(&self.catalogue);
-        Exporter::new(&self.selection, &self.host, zen, &self.devices).unwrap()
+        let (mut header, mut fitted) = (Header::default(), self.selection.clone());
+        (header.host, header.literals) = (self.host.clone(), self.literals.clone());
+        fitted.specialise(&header);
+        let exporter = Exporter::new(&fitted, &self.host, zen, &self.devices).unwrap();
+        let exporter = exporter.with_constants(&self.selection, &header);
+        if self.lean { exporter.lean() } else { exporter }
     }
 
     /// A group for each event on each source that has it.
     pub fn groups(&self) -> Vec<Group> {
         let metrics = self.selection.metrics().iter();
-        let events: BTreeSet<_> = metrics.flat_map(|metric| metric.formula.events()).collect();
+        let events: BTreeSet<_> = metrics.flat_map(MetricDef::all_events).collect();
         let mut groups = Vec::new();
         for event in events {
             if !event.starts_with("amd_iommu/") {

@@ -7,6 +7,7 @@ mod agreement;
 mod alerts;
 mod exporter;
 mod faults;
+mod findings;
 mod http;
 mod machine;
 mod on_rig;

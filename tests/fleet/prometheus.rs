@@ -74,7 +74,7 @@ impl Prometheus {
                 Some(series) => return series,
                 None => std::thread::sleep(Duration::from_millis(200)),
             }
-            assert!(start.elapsed().as_secs() < 120, "nothing for {query}\n{}", self.log());
+            assert!(start.elapsed().as_secs() < 60, "nothing for {query}\n{}", self.log());
         }
     }
 }
@@ -105,7 +105,7 @@ fn dashboard(flags: &str) -> Value {
 fn with_fleet(rules: &str, check: impl FnOnce(&Prometheus)) {
     let machine = Machine::new(definitions::builtin(), 2, 0, &[Some(0), Some(0)]);
     let machine = machine.selecting("iommu").with_device();
-    let mut exporters = [machine.exporter(), machine.exporter()];
+    let mut exporters = [machine.exporter(), machine.exporter().lean()];
     let serve = |page| Server::start("127.0.0.1:0".parse().unwrap(), page).unwrap();
     let servers = exporters.each_ref().map(|exporter| serve(exporter.page()));
     let prometheus = Prometheus::start(rules, &[("full", &servers[0]), ("lean", &servers[1])]);
@@ -162,8 +162,9 @@ fn check_alerts_and_panels(flags: &str) {
                 }
             }
         }
-        // For each host: three on their own, and six for each of the six metrics.
-        assert_eq!(queries, 2 * (3 + 6 * 6));
+        // For each host: three on their own, and six for each of the six metrics, but a device has
+        // no invalidations.
+        assert_eq!(queries, 2 * (3 + 6 * 6 - 1));
         for variable in &dashboard["templating"]["list"].as_array().unwrap()[1..] {
             let query = variable["query"].as_str().unwrap().strip_prefix("label_values(").unwrap();
             let query = query

@@ -355,3 +355,32 @@ fn a_gate_that_cannot_judge_does_not_pass() {
         assert!(outcome.status == 1 && outcome.stderr.contains("could be judged"), "{outcome:?}");
     }
 }
+
+#[test]
+fn a_busy_host_in_passthrough_is_not_called_idle() {
+    let events = ["mem_trans_total", "page_tbl_read_tot", "mem_dte_mis"];
+    let identity = |recording: Recording| {
+        let domain = |slot| format!("/host/iommus/0/devices/{slot}/domain");
+        (0..2).fold(recording, |recording, slot| recording.with(&domain(slot), json!("identity")))
+    };
+    let with_untranslated = [&events[..], &["mem_pass_untrans"]].concat();
+    let scratch = scratch([
+        ("translated", steady(&events, &[&[6_000_000, 600_000, 50]])),
+        ("passthrough", identity(steady(&events, &[&[0, 0, 50]]))),
+        ("mostly", identity(steady(&events, &[&[300, 200, 50]]))),
+        ("idle", identity(steady(&with_untranslated, &[&[0; 4]]))),
+    ]);
+    for (b, verdict, text) in [
+        ("passthrough", "not-translated", "  B: no translated DMA\n"),
+        ("mostly", "not-translated", "  B: little or no translated DMA\n"),
+        ("idle", "idle", "  B idle\n"),
+    ] {
+        for metric in ["lpm_iommu_translations_per_sec", "lpm_iommu_reads_per_translation"] {
+            let arguments = format!("translated {b} -M {metric}");
+            assert_eq!(compare(&scratch, &arguments).row("all", metric)["verdict"], verdict, "{b}");
+            let table = scratch.run(&format!("compare {arguments}")).stdout;
+            assert!(table.contains(text), "{table}");
+            assert_eq!(table.contains("domain type: 2 identity."), b != "idle", "{table}");
+        }
+    }
+}

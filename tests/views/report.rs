@@ -176,6 +176,30 @@ fn the_peak_of_the_worst_device_is_marked_with_its_time() {
 }
 
 #[test]
+fn the_page_opens_with_the_findings() {
+    let found = page_in_cet(&scratch([("in", incident())]), "");
+    assert!(found.find("id=\"findings\"") < found.find("id=\"summary\""));
+    let findings = between(&found, "id=\"findings\"", "</section>");
+    let place = format!("<b>{} ice eth1</b>, 2026-12-20 03:04:00 to 03:04:10 CET", address(0, 1));
+    for part in ["warning: DMA waits for page walks", &place, "<dt>Remedy", "<dt>Price"] {
+        assert!(findings.contains(part), "{part}: {findings}");
+    }
+    let before = page_in_cet(&scratch([("in", incident())]), "--to 200");
+    assert!(!before.contains("class=\"finding "), "{before}");
+}
+
+#[test]
+fn a_host_in_passthrough_is_said_to_have_no_translated_dma() {
+    let recording = Recording::new(1, &["mem_trans_total"]).sample(1000, |_| (1.0, vec![0]));
+    let recording = recording.with("/host/iommus/0/devices/0/domain", json!("identity"));
+    let page = page(&scratch([("in", recording)]), "");
+    assert!(
+        page.contains("no translated DMA; devices by domain type: 1 DMA, 1 identity"),
+        "{page}"
+    );
+}
+
+#[test]
 fn a_window_is_headed_and_ticked_by_the_wall_clock() {
     let page = page_in_cet(&scratch([("in", incident())]), "--from 130 --to 370");
     assert!(
@@ -200,11 +224,14 @@ fn a_thousand_devices_fit_and_the_worst_is_among_those_shown() {
         recording.sample(1000, |group| {
             let noise = (group * 7919 + second * 104_729) as u64 % 1000;
             let reads = if (group, second) == (777, 11) { 900_000 } else { noise };
-            (1.0, vec![1_000_000, reads, 1000 + noise, noise])
+            // The last groups are the IOMMUs', which hold their devices' counts.
+            let (times, extra) = if group < 1000 { (1, 0) } else { (125, 1_000_000) };
+            (1.0, vec![times * 1_000_000, reads + extra, 1000 * times, noise + extra])
         })
     });
     let page = page(&scratch([("in", recording)]), "");
     assert!(page.len() < 500_000, "{}", page.len());
-    assert!(page.contains("990 left out: less affected"));
+    assert_eq!(between(&page, "By device", "</figure>").matches("<i></i>").count(), 10);
+    assert!(page.contains(" left out: less affected"));
     assert!(page.contains(&format!("0.9000 on {} (eth777) at 12.00 s", address(6, 27))));
 }

@@ -40,21 +40,22 @@ fn it_refuses_what_is_no_terminal() {
 fn it_sorts_and_shows_devices_and_help() {
     let tmux = play(four_iommus());
     let screen = tmux.wait_for("replay ended at 1.00 s");
-    assert_eq!(scopes(&screen), "all S1 amd_iommu_2 amd_iommu_0 S0 amd_iommu_1 amd_iommu_3");
+    let busiest = "amd_iommu_2 0000:12:01.0 0000:12:00.0";
+    assert_eq!(scopes(&screen), format!("all S1 {busiest} amd_iommu_0 S0 amd_iommu_1 amd_iommu_3"));
     for line in
         ["recording: made up", "amd_iommu_2 5.000k 2.000 ▇ eth4 eth5", "amd_iommu_3 0 idle ▁"]
     {
         assert!(screen.contains(line), "{screen}");
     }
     let screen = tmux.press("Right s", "highest first");
-    assert_eq!(scopes(&screen), "all S0 amd_iommu_1 amd_iommu_3 S1 amd_iommu_0 amd_iommu_2");
+    assert_eq!(scopes(&screen), format!("all S0 amd_iommu_1 amd_iommu_3 S1 amd_iommu_0 {busiest}"));
     let screen = tmux.press("s r", "by name, reversed");
-    assert_eq!(scopes(&screen), "all S1 amd_iommu_2 amd_iommu_0 S0 amd_iommu_3 amd_iommu_1");
+    assert_eq!(scopes(&screen), format!("all S1 {busiest} amd_iommu_0 S0 amd_iommu_3 amd_iommu_1"));
 
     let screen = tmux.press("s r Down Down Enter", "most misses first");
     assert_eq!(scopes(&screen), "amd_iommu_2 0000:12:01.0 0000:12:00.0");
     assert!(screen.contains("0000:12:01.0 1.000k 10.00 ▇ eth5"), "{screen}");
-    tmux.press("?", "A miss adds a memory read");
+    tmux.press("?", "this page");
     tmux.press("Escape", "0000:12:01.0 1.000k");
     tmux.press("Escape", "amd_iommu_3");
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use metrics_dsl::{Catalogue, MetricDef};
 use serde_json::{Value, json};
 
+use super::findings::FINDING;
 use super::metric::Metric;
 use super::rates::Level;
 use super::series::{DEVICE, DEVICE_INFO, HOST_EVENTS, HOST_INFO, IOMMU, NAMES, SOCKET};
@@ -67,7 +68,7 @@ impl Dashboard {
         let firing =
             format!(r#"ALERTS{{alertname=~"MetricEval.+", alertstate="firing", {FLEET}}}"#);
         let columns =
-            ["severity", "finding", "metric", "alertname", "instance", IOMMU, DEVICE, NAMES];
+            ["severity", FINDING, "metric", "alertname", "instance", IOMMU, DEVICE, NAMES];
         dashboard.add(GRID_WIDTH - 3, table("Firing now", &firing, &columns));
 
         for (title, level) in [
@@ -78,7 +79,11 @@ impl Dashboard {
         ] {
             dashboard.row(title);
             let shown_at = if level == Level::Fleet { Level::Host } else { level };
-            for metric in metrics.iter().filter(|it| it.levels().any(|own| own == shown_at)) {
+            let is_shown = |it: &&Metric<'_>| {
+                let has_device = || it.first.formula.events().all(options.has_device);
+                it.levels().any(|own| own == shown_at) && (level != Level::Device || has_device())
+            };
+            for metric in metrics.iter().filter(is_shown) {
                 match graph(metric, level) {
                     Ok(panel) => dashboard.add(GRID_WIDTH / 3, panel),
                     Err(why) => dashboard

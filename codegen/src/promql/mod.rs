@@ -4,9 +4,11 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Duration;
 
-use metrics_dsl::{Catalogue, MetricDef};
+use metrics_dsl::finding::DEFAULT_MIN_RATE;
+use metrics_dsl::{Catalogue, Definitions, MetricDef};
 
 mod dashboard;
+mod findings;
 mod metric;
 mod operands;
 mod rates;
@@ -58,11 +60,22 @@ pub struct Options {
     pub min_rate: f64,
     /// Whether to record nothing for single IOMMUs and devices. Their alerts stay.
     pub lean: bool,
+    /// The floor of traffic for findings, in translations a second.
+    pub min_translations: f64,
+    /// Whether an IOMMU's event can be counted for a single device.
+    pub has_device: fn(&str) -> bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { window: Span(300), hold: Span(600), min_rate: 1000.0, lean: false }
+        Self {
+            window: Span(300),
+            hold: Span(600),
+            min_rate: 1000.0,
+            lean: false,
+            min_translations: DEFAULT_MIN_RATE,
+            has_device: |_| true,
+        }
     }
 }
 
@@ -107,6 +120,14 @@ impl Rules {
         }
         rules.extend(alerts);
         Self { rules, omissions }
+    }
+
+    /// Adds the alerts of the findings. One stays quiet on a host that does not export its events.
+    pub fn with_findings(mut self, definitions: &Definitions, options: &Options) -> Self {
+        let (rules, omissions) = findings::alerts(definitions, options);
+        self.rules.extend(rules);
+        self.omissions.extend(omissions);
+        self
     }
 
     /// A sentence for each metric or threshold that PromQL cannot express, with the reason.

@@ -22,7 +22,11 @@ impl Rule {
     }
 
     pub fn alert(name: &str, expr: String, hold: Span) -> Self {
-        Self { hold: Some(hold), ..Self::record(name, expr) }.label("severity", "warning".into())
+        Self::alert_of("warning", name, expr, hold)
+    }
+
+    pub fn alert_of(severity: &str, name: &str, expr: String, hold: Span) -> Self {
+        Self { hold: Some(hold), ..Self::record(name, expr) }.label("severity", severity.into())
     }
 
     pub fn label(mut self, name: &'static str, value: String) -> Self {

@@ -6,19 +6,22 @@ use metrics_dsl::MetricDef;
 
 use super::run::Run;
 use super::work::Scaling;
-use crate::analyze::evaluate::Rows;
+use crate::analyze::dma::Dma;
+use crate::analyze::evaluate::{Count, Rows};
 use crate::model::driver::is_iommu_event;
 use crate::model::scope::Scope;
 
 /// The count of each recorded event in each scope.
 #[derive(Debug, Default)]
-pub(crate) struct Counts(HashMap<Scope, HashMap<String, f64>>);
+pub(crate) struct Counts(HashMap<Scope, HashMap<String, Count>>);
 
 impl Counts {
     pub fn add(&mut self, rows: &Rows<'_>) {
         for (scope, metric, row) in rows.iter() {
             let counts = metric.formula.events().zip(&row.counts);
-            let counts = counts.filter_map(|(event, it)| Some((event.to_owned(), it.value.ok()?)));
+            let counts = counts
+                .filter(|(_, it)| it.value.is_ok())
+                .map(|(event, it)| (event.to_owned(), *it));
             self.0.entry(scope.scope.clone()).or_default().extend(counts);
         }
     }
@@ -31,12 +34,20 @@ impl Counts {
         })
     }
 
+    pub fn dma(&self, scope: &Scope) -> Dma {
+        Dma::of(self.0.get(scope).into_iter().flatten().map(|(event, count)| (&**event, count)))
+    }
+
     fn of(&self, scope: &Scope) -> impl Iterator<Item = (&str, f64)> {
-        self.0.get(scope).into_iter().flatten().map(|(event, count)| (&**event, *count))
+        self.0
+            .get(scope)
+            .into_iter()
+            .flatten()
+            .filter_map(|(event, count)| Some((&**event, count.value.ok()?)))
     }
 
     fn get(&self, scope: &Scope, event: &str) -> Option<f64> {
-        self.0.get(scope)?.get(event).copied()
+        self.0.get(scope)?.get(event)?.value.ok()
     }
 }
 

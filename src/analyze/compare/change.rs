@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::activity::Load;
 use super::direction::Direction;
 use super::side::{Between, Side};
+use crate::analyze::dma::Dma;
 
 /// Values that differ by less than this share differ by rounding alone.
 const ROUNDING: f64 = 1e-12;
@@ -19,6 +20,8 @@ pub(crate) enum Verdict {
     Missing,
     /// A side is idle, so there is nothing to compare.
     Idle,
+    /// A side has no or little translated DMA, and may be busy with untranslated DMA.
+    NotTranslated,
     /// A side is far less busy than the other.
     NearlyIdle,
     /// The side that looks better had much less traffic.
@@ -63,7 +66,7 @@ pub(crate) struct Change {
 impl Change {
     pub fn new(sides: [Side; 2], basis: Basis, load: Load) -> Self {
         let [a, b] = sides;
-        let values = a.value.ok().zip(b.value.ok()).filter(|_| !a.idle && !b.idle);
+        let values = a.value.ok().zip(b.value.ok()).filter(|_| !a.is_empty && !b.is_empty);
         let beyond_rounding = |difference: f64| {
             let size = values.map(|(a, b)| a.abs().max(b.abs()))?;
             Some(if difference.abs() <= ROUNDING * size { 0.0 } else { difference })
@@ -96,11 +99,13 @@ impl Change {
 
     pub fn verdict(&self) -> Verdict {
         let [a, b] = self.sides;
+        let has_values = a.value.is_ok() && b.value.is_ok();
         let change = match self.change {
-            Some(change) => change,
-            None if a.value.is_ok() && b.value.is_ok() && (a.idle || b.idle) => {
-                return Verdict::Idle;
+            _ if has_values && self.not_translated().contains(&true) => {
+                return Verdict::NotTranslated;
             }
+            Some(change) => change,
+            None if has_values && (a.is_empty || b.is_empty) => return Verdict::Idle,
             None => return Verdict::Missing,
         };
         match (self.exceeds_spread(), self.better_direction(change)) {
@@ -118,6 +123,15 @@ impl Change {
                 false => Verdict::Worse,
             },
         }
+    }
+
+    /// For each side, whether it looks idle and may only be in passthrough.
+    pub fn not_translated(&self) -> [bool; 2] {
+        [0, 1].map(|at| {
+            let (side, is_nearly_idle) = (self.sides[at], self.load.nearly_idle[at]);
+            side.passthrough
+                .is_some_and(|dma| is_nearly_idle || side.is_empty && dma != Dma::Translated)
+        })
     }
 
     /// Whether it would have been called worse, had it grown worse.

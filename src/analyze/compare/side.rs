@@ -5,7 +5,10 @@ use serde::Serialize;
 
 use super::run::{Measurement, Run};
 use super::work::Scaling;
+use crate::analyze::dma::Dma;
 use crate::analyze::survey::Moments;
+use crate::model::driver::is_iommu_event;
+use crate::model::host::Domain;
 use crate::model::scope::Scope;
 
 /// What a spread was measured between.
@@ -28,7 +31,12 @@ pub(crate) struct Side {
     /// The least of the runs'.
     pub coverage: f64,
     /// Whether any run counted nothing, or had nothing to divide by.
+    pub is_empty: bool,
+    /// The same, unless the run that counted nothing may have had untranslated DMA.
     pub idle: bool,
+    /// Of an IOMMU's metric: what a run's counts show of its DMA, if untranslated DMA may have
+    /// flowed. Few translations then do not mean little traffic.
+    pub passthrough: Option<Dma>,
     /// Whether any run passes the metric's threshold.
     pub high: bool,
     /// Whether any run leaves out the kernel's share.
@@ -73,12 +81,17 @@ impl Side {
             }
             _ => (Between::Runs, moments.deviation()),
         };
+        let passthrough = runs.iter().find_map(|run| passthrough(run, metric, scope));
+        let [no_divisor, all_zero] =
+            [measured.iter().any(|run| run.row.idle), measured.iter().any(|run| run.all_zero)];
         Self {
             value,
+            passthrough,
+            is_empty: value.is_ok() && (no_divisor || all_zero),
             deviation: deviation.filter(|deviation| value.is_ok() && deviation.is_finite()),
             between,
             coverage: measured.iter().map(|run| run.row.coverage).fold(1.0, f64::min),
-            idle: value.is_ok() && measured.iter().any(|run| run.row.idle || run.all_zero),
+            idle: value.is_ok() && (no_divisor || all_zero && passthrough.is_none()),
             high: value.is_ok() && measured.iter().any(|run| run.row.high == Some(true)),
             user_only: measured.iter().any(|run| run.row.user_only),
             inconsistent: value.is_ok() && measured.iter().any(|run| run.row.is_inconsistent()),
@@ -88,4 +101,14 @@ impl Side {
     pub fn is_estimate(&self) -> bool {
         self.value.is_ok() && self.coverage < 1.0
     }
+}
+
+fn passthrough(run: &Run, metric: &str, scope: &Scope) -> Option<Dma> {
+    let of_iommus =
+        run.selection.metrics()[run.position(metric)?].formula.events().any(is_iommu_event);
+    of_iommus.then(|| run.counts.dma(scope)).filter(|dma| match dma {
+        Dma::NoneTranslated => true,
+        Dma::Idle => false,
+        Dma::Translated | Dma::Unknown => run.header.host.domains().contains(&Domain::Identity),
+    })
 }

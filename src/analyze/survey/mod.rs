@@ -9,8 +9,10 @@ mod intervals;
 
 pub(crate) use intervals::{Extreme, Intervals, Moments};
 
+use crate::analyze::dma::no_translated_dma;
 use crate::analyze::evaluate::{Evaluator, Rows, ScopeRows};
 use crate::analyze::notes::{Notes, plan_notes};
+use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Sample};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
@@ -51,6 +53,8 @@ pub(crate) struct Survey {
     newest_is_short: bool,
     short_intervals: ShortIntervals,
     plan: Option<Arc<Plan>>,
+    /// What to say if no DMA was translated.
+    no_translated_dma: Notice,
     summary: Summary,
 }
 
@@ -86,6 +90,7 @@ impl Survey {
             selection: selection.clone(),
             division,
             plan: None,
+            no_translated_dma: no_translated_dma(&header.host),
             summary: Summary::default(),
         }
     }
@@ -116,6 +121,8 @@ impl Survey {
         let (rows, mut notes) = (self.whole.rows(), Notes::default());
         notes.see(&rows);
         self.summary.notes.extend(notes.summary(false));
+        let no_dma = notes.saw_no_translated_dma().then_some(self.no_translated_dma);
+        self.summary.notes.extend(no_dma.map(|notice| notice.to_string()));
         Summary {
             start_ns: rows.start_ns,
             end_ns: rows.end_ns,

@@ -39,7 +39,7 @@ pub fn run(args: Args) -> Result<u8> {
     let is_stdout = args.output == Path::new("-");
     let file = (!is_stdout).then(|| Replacement::open(&args.output)).transpose()?;
 
-    let report = Report::read(replay, &selection)?;
+    let report = Report::read_with(replay, &selection, &definitions.catalogue)?;
     report.warnings().iter().for_each(|warning| tell("warning", warning));
     let page = report.into_html();
     match file {

@@ -9,7 +9,7 @@ use crate::collect::live::{Live, Options};
 use crate::command::cli::tell;
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::host::Host;
-use crate::model::sample::Samples;
+use crate::model::sample::{Samples, Source};
 use crate::model::scope::Division;
 use crate::model::select::Selection;
 use crate::view::serve::{Exporter, Server};
@@ -26,6 +26,7 @@ const GRACE: Duration = Duration::from_secs(5);
 #[command(after_help = "Examples:
   metric-eval serve -M iommu
   metric-eval serve -M iommu --device eth0,nvme0n1 --listen :19863
+  metric-eval serve -M iommu --per-device --lean
   metric-eval serve --record /var/lib/metric-eval/ --keep 7d --max-size 1G")]
 pub struct Args {
     /// Metrics and groups to export [default: the overview groups that can be counted]
@@ -36,6 +37,12 @@ pub struct Args {
     /// Also count each of these devices: PCI addresses, network interfaces or block devices
     #[arg(long, value_name = "DEV,...", value_delimiter = ',')]
     device: Vec<String>,
+    /// Also follow each IOMMU's busiest devices. Recording to a folder implies it
+    #[arg(long)]
+    per_device: bool,
+    /// Export only what the rules need: no gauges, and one counted time for each IOMMU or device
+    #[arg(long)]
+    lean: bool,
     /// HOST:PORT, or PORT on loopback, or :PORT on every IPv4 address. Port 0 takes a free one
     #[arg(long, value_name = "ADDRESS", value_parser = address, default_value = "127.0.0.1:19863")]
     listen: SocketAddr,
@@ -63,18 +70,26 @@ pub fn run(args: &Args) -> Result<u8> {
     let devices = host.find_devices(&args.device)?;
     let period = Duration::from_millis(args.interval);
     let mut options = Options::default();
-    options.traffic = Traffic::WholeAnd(devices.clone());
+    let follows = args.per_device || args.record.is_folder();
+    options.traffic = if follows {
+        Traffic::Busiest(devices.clone())
+    } else {
+        Traffic::WholeAnd(devices.clone())
+    };
     options.period = Some(period);
     options.overview = args.metrics.is_empty();
     let destination = args.record.open(&definitions, None, &Division::Socket)?;
-    let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
-    if !devices.is_empty() && live.session().plan().devices().is_empty() {
+    let mut live = Live::open(&sysfs, host, catalogue, selection.clone(), options)?;
+    let counts_iommus = live.session().plan().sources().any(Source::is_iommu);
+    if (args.per_device || !devices.is_empty()) && !counts_iommus {
         return Err(Error::usage("none of these metrics is counted by an IOMMU")
-            .with_help("drop --device, or add a group such as `iommu` to -M"));
+            .with_help("drop --device and --per-device, or add a group such as `iommu` to -M"));
     }
 
     let host = &live.header().host;
-    let mut exporter = Exporter::new(live.selection(), host, host.cpu.zen(catalogue), &devices)?;
+    let exporter = Exporter::new(live.selection(), host, host.cpu.zen(catalogue), &devices)?;
+    let exporter = exporter.with_constants(&selection, live.header());
+    let mut exporter = if args.lean { exporter.lean() } else { exporter };
     let server = Server::start(args.listen, exporter.page())?;
     let mut commentary = Commentary::new(args.verbose);
     commentary.follow(&live, &Division::Socket);

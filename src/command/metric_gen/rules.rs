@@ -2,6 +2,7 @@
 
 use crate::command::cli;
 use crate::command::metrics_file::MetricsFiles;
+use crate::model::driver::{Role, role};
 use crate::model::select::definitions_of;
 use crate::{Error, Result};
 use metrics_codegen::promql::{Options, Rules, Span};
@@ -21,6 +22,9 @@ pub struct Args {
     /// Raise no alert for a ratio that divides by fewer events a second than this
     #[arg(long, value_name = "RATE", value_parser = rate, default_value_t = Options::default().min_rate)]
     min_rate: f64,
+    /// Raise no finding below this many translations a second; their other floors scale with it
+    #[arg(long, value_name = "RATE", value_parser = rate, default_value_t = Options::default().min_translations)]
+    min_translations: f64,
     /// Record no series for single IOMMUs and devices. Every alert stays
     #[arg(long)]
     lean: bool,
@@ -51,6 +55,7 @@ impl FleetArgs {
     pub fn options(&self) -> Options {
         let mut options = Options::default();
         options.window = self.window;
+        options.has_device = |event| role(event) != Some(Role::Unattributable);
         options
     }
 }
@@ -59,8 +64,10 @@ pub fn run(args: &Args) -> Result<u8> {
     let catalogue = args.fleet.metrics_files.catalogue()?;
     let mut options = args.fleet.options();
     (options.hold, options.min_rate, options.lean) = (args.hold, args.min_rate, args.lean);
+    options.min_translations = args.min_translations;
 
     let rules = Rules::new(&catalogue, args.fleet.metrics(&catalogue)?, &options);
+    let rules = rules.with_findings(&catalogue, &options);
     rules.omissions().iter().for_each(|omission| cli::tell("warning", omission));
     cli::print(|out| write!(out, "{rules}")).map(|()| 0)
 }

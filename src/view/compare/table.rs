@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use crate::analyze::compare::Comparison;
 use crate::analyze::compare::change::{Change, Verdict};
 use crate::analyze::compare::side::{Between, Side};
+use crate::analyze::dma::Dma;
 use crate::analyze::survey::add_new;
+use crate::model::host::DomainTypes;
 use crate::model::text::{Printable, Significant};
 use crate::view::table::{Column, Layout, Table, Tone};
 
@@ -35,6 +37,20 @@ pub(crate) fn write(comparison: &Comparison, colour: bool, out: &mut dyn Write) 
         }
     }
     writeln!(out, "{table}")?;
+    for (at, side) in ["A", "B"].into_iter().enumerate() {
+        let applies =
+            |it: &Change| it.verdict() == Verdict::NotTranslated && it.not_translated()[at];
+        if let Some(run) = comparison.runs[at].first().filter(|_| comparison.changes().any(applies))
+        {
+            let types =
+                DomainTypes::of(run.header.host.devices().map(|(_, device)| device)).to_string();
+            let types = Printable(&types);
+            writeln!(
+                out,
+                "# {side} may be busy with untranslated DMA. Its devices by domain type: {types}."
+            )?;
+        }
+    }
     footnotes(comparison).iter().try_for_each(|footnote| writeln!(out, "# {footnote}"))
 }
 
@@ -109,7 +125,14 @@ fn verdict(change: &Change) -> String {
                 ),
             }
         }
-        Verdict::Idle => format!("{} idle", which(change.sides.map(|side| side.idle))),
+        Verdict::Idle => format!("{} idle", which(change.sides.map(|side| side.is_empty))),
+        Verdict::NotTranslated => {
+            let sides = change.not_translated();
+            let is_none =
+                |at: usize| !sides[at] || change.sides[at].passthrough == Some(Dma::NoneTranslated);
+            let amount = if is_none(0) && is_none(1) { "no" } else { "little or no" };
+            format!("{}: {amount} translated DMA", which(sides))
+        }
         Verdict::NearlyIdle => format!("{} nearly idle", which(change.load.nearly_idle)),
         Verdict::LessBusy => format!("{} less busy", which(change.load.less_busy)),
         Verdict::Same if change.change != Some(0.0) => "within the tolerance".to_owned(),

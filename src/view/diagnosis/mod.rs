@@ -47,14 +47,7 @@ pub(crate) fn write(
         )?;
     }
 
-    let mut kinds: Vec<Vec<&Finding>> = Vec::new();
-    for finding in &findings {
-        match kinds.iter_mut().find(|kind| kind[0].name == finding.name) {
-            Some(kind) => kind.push(finding),
-            None => kinds.push(vec![finding]),
-        }
-    }
-    kinds.iter().try_for_each(|kind| write_kind(kind, header, markup, out))?;
+    by_name(&findings).iter().try_for_each(|kind| write_kind(kind, header, markup, out))?;
 
     let unseen = diagnosis.unseen();
     if !unseen.is_empty() || diagnosis.has_omitted() {
@@ -68,6 +61,24 @@ pub(crate) fn write(
         markup.item(out, "further findings: there are more than are kept (try --from and --to)")?;
     }
     Ok(())
+}
+
+/// The findings of each name together, in the order of the first of each.
+pub(super) fn by_name(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    for finding in findings {
+        match groups.iter_mut().find(|group| group[0].name == finding.name) {
+            Some(group) => group.push(finding),
+            None => groups.push(vec![finding]),
+        }
+    }
+    groups
+}
+
+pub(super) fn when(finding: &Finding, header: &Header) -> String {
+    let ongoing = if finding.ongoing { ", and still at the end" } else { "" };
+    let span = span(header, finding.start_ns, finding.end_ns);
+    format!("{span}, for {}{ongoing}", duration(finding.held_ns))
 }
 
 fn write_kind(
@@ -84,10 +95,7 @@ fn write_kind(
         if !finding.candidates.is_empty() {
             markup.field(out, "Maybe", Value::Text(&finding.candidates.join(", ")))?;
         }
-        let ongoing = if finding.ongoing { ", and still at the end" } else { "" };
-        let (span, held) =
-            (span(header, finding.start_ns, finding.end_ns), duration(finding.held_ns));
-        markup.field(out, "When", Value::Text(&format!("{span}, for {held}{ongoing}")))?;
+        markup.field(out, "When", Value::Text(&when(finding, header)))?;
         // The others get only their first figure, so that all fit on a screen.
         let evidence = finding.evidence.iter().take(if at == 0 { usize::MAX } else { 1 });
         markup.field(out, "Evidence", Value::Lines(&Vec::from_iter(evidence.map(figure))))?;
@@ -111,7 +119,7 @@ fn write_kind(
     markup.field(out, "Price", Value::Text(price))
 }
 
-fn figure(evidence: &Evidence) -> String {
+pub(super) fn figure(evidence: &Evidence) -> String {
     let bound = match (evidence.lower_bound, evidence.estimate) {
         (true, _) => "at least ",
         (_, true) => "about ",

@@ -7,6 +7,7 @@ use metrics_dsl::Missing;
 
 use super::grid::{Block, Grid};
 use super::{Printer, Run, Terminal};
+use crate::analyze::dma::Dma;
 use crate::analyze::evaluate::{Row, Rows, ScopeRows};
 use crate::model::host::Host;
 use crate::model::scope::Scope;
@@ -87,7 +88,8 @@ impl Compact {
 
 impl Printer for Compact {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
-        let shown = Vec::from_iter(rows.scopes.iter().filter(|scope| fold_reason(scope).is_none()));
+        let shown =
+            Vec::from_iter(rows.scopes.iter().filter(|scope| fold_reason(rows, scope).is_none()));
         let length_ns = *self.interval_ns.get_or_insert(rows.end_ns.saturating_sub(rows.start_ns));
         let time = self
             .by_interval
@@ -118,11 +120,15 @@ fn legend(row: &Row) -> impl Iterator<Item = String> {
 }
 
 /// Why a scope gets no line or column of its own.
-fn fold_reason(scope: &ScopeRows) -> Option<&'static str> {
+fn fold_reason<'a>(rows: &Rows<'a>, scope: &'a ScopeRows) -> Option<&'static str> {
     if scope.scope == Scope::All || scope.rows.iter().any(|row| row.high == Some(true)) {
         None
     } else if scope.is_idle() {
-        Some("every count is 0")
+        Some(match Dma::of(rows.counts(scope)) {
+            Dma::Idle => "idle",
+            Dma::NoneTranslated => "no translated DMA",
+            Dma::Translated | Dma::Unknown => "every count is 0",
+        })
     } else {
         scope.rows.iter().all(|row| row.value == Err(Missing::NoPmu)).then_some("not counted")
     }
@@ -131,7 +137,7 @@ fn fold_reason(scope: &ScopeRows) -> Option<&'static str> {
 /// A line for each reason, with as many of its scopes as fit.
 fn folded_lines(rows: &Rows<'_>, columns: usize) -> Vec<String> {
     let line = |reason: &str| {
-        let scopes = rows.scopes.iter().filter(|scope| fold_reason(scope) == Some(reason));
+        let scopes = rows.scopes.iter().filter(|scope| fold_reason(rows, scope) == Some(reason));
         let names = Vec::from_iter(scopes.map(|scope| &*scope.name));
         let line = |listed: usize| match names.len() - listed {
             0 => format!("{reason} in {}", names.join(", ")),
@@ -140,6 +146,7 @@ fn folded_lines(rows: &Rows<'_>, columns: usize) -> Vec<String> {
         let fits = |listed: &usize| width(&line(*listed)) + 2 <= columns;
         line((2..=names.len().min(columns / 4)).rfind(fits).unwrap_or(1))
     };
-    let reasons = BTreeSet::from_iter(rows.scopes.iter().filter_map(fold_reason));
+    let reasons =
+        BTreeSet::from_iter(rows.scopes.iter().filter_map(|scope| fold_reason(rows, scope)));
     reasons.into_iter().map(line).collect()
 }

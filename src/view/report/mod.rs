@@ -2,28 +2,34 @@
 
 use std::ops::Range;
 
-use metrics_dsl::MetricDef;
+use metrics_dsl::finding::DEFAULT_MIN_RATE;
+use metrics_dsl::{Definitions, MetricDef};
 
 mod axis;
+mod findings;
 mod html;
 mod metric;
 mod page;
 mod plot;
 mod trace;
 
+use crate::analyze::diagnose::Diagnosis;
+use crate::analyze::evaluate::ScopeRows;
 use crate::analyze::survey::{Summary, Survey};
+use crate::model::builtin::builtin_all;
 use crate::model::sample::{Header, Samples};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
 use crate::store::replay::Replay;
 use crate::view::time::WallClock;
 use crate::{Error, Result};
+use findings::Findings;
 use trace::Traces;
 
 /// Plots get coarser until the page is smaller than this.
 const SIZE_LIMIT: usize = 1_900_000;
 
-/// A summary and plots of each metric, by socket, by IOMMU and, where recorded, by device.
+/// The findings, a summary, and plots of each metric, by socket, by IOMMU and, where recorded, by device.
 ///
 /// ```
 /// use metric_eval::{definitions, replay::Replay, report::Report};
@@ -40,6 +46,7 @@ pub struct Report {
     header: Header,
     clock: Option<WallClock>,
     metrics: Vec<MetricDef>,
+    findings: Findings,
     /// The widest aggregation mode, which has `all`.
     main: Panel,
     finer: Vec<Panel>,
@@ -56,8 +63,18 @@ struct Panel {
 
 impl Report {
     /// Reads a run to its end, in memory that does not grow with its length.
-    pub fn read(mut replay: Replay, selection: &Selection) -> Result<Self> {
+    pub fn read(replay: Replay, selection: &Selection) -> Result<Self> {
+        Self::read_with(replay, selection, builtin_all())
+    }
+
+    /// The same, with the findings of `definitions` in place of the built-in ones.
+    pub(crate) fn read_with(
+        mut replay: Replay,
+        selection: &Selection,
+        definitions: &Definitions,
+    ) -> Result<Self> {
         let header = replay.header().clone();
+        let mut diagnosis = Diagnosis::new(definitions, &header, DEFAULT_MIN_RATE);
         let finer = [Division::Iommu, Division::EachDevice].into_iter();
         let finer =
             finer.filter(|d| !replay.outline().has_only_devices() && replay.check(d).is_ok());
@@ -68,6 +85,7 @@ impl Report {
         let start = |division| PanelReader::new(selection, &header, division);
         let (mut main, mut finer) = (start(widest), Vec::from_iter(finer.into_iter().map(start)));
         while let Some(sample) = replay.next_sample()? {
+            diagnosis.add(sample);
             for PanelReader { survey, traces, .. } in finer.iter_mut().chain([&mut main]) {
                 survey.add(sample, |rows| traces.add(rows));
             }
@@ -83,6 +101,7 @@ impl Report {
             clock: WallClock::of(&header),
             header,
             metrics: selection.metrics().to_vec(),
+            findings: Findings::of(diagnosis),
             main,
             finer: finer.into_iter().map(PanelReader::finish).collect(),
             warnings: replay.take_warnings(),
@@ -130,7 +149,9 @@ impl PanelReader {
         let Self { division, survey, mut traces } = self;
         let mut summary = survey.finish(|rows| traces.add(rows));
         if matches!(division, Division::Iommu | Division::EachDevice) {
-            summary.scopes.retain(|scope| scope.scope != Scope::All);
+            let is_no_rest =
+                |it: &ScopeRows| matches!(it.scope, Scope::Unattributed(_)) && it.is_idle();
+            summary.scopes.retain(|scope| scope.scope != Scope::All && !is_no_rest(scope));
         }
         Panel { division, summary, traces }
     }

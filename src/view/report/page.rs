@@ -52,7 +52,8 @@ pub(super) fn page(report: &Report) -> Markup {
                     a href="#host" { "run and host" }
                 }
                 @if let Some(label) = &report.header.label { .label { (prose(label)) } }
-                @for warning in &report.warnings { .warning { b { "Warning" } (prose(warning)) } }
+                @for warning in &report.warnings { .notice { b { "Warning" } (prose(warning)) } }
+                (report.findings.render(report))
                 (overview(report, &sections))
                 @for section in &sections { (section.render()) }
                 (run_and_host(report))

@@ -1,13 +1,13 @@
 //! The running total of each event.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use metrics_codegen::promql::series::{DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS};
 use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Missing, Models, Node};
 
-use super::exposition::{Exposition, Kind, Labels};
+use super::exposition::{Exposition, Labels, MetricType};
 use super::places::Places;
-use crate::analyze::evaluate::Evaluator;
+use crate::analyze::evaluate::{Evaluator, Rows, ScopeRows};
 use crate::model::driver::is_iommu_event;
 use crate::model::host::{Host, PciAddress};
 use crate::model::sample::Sample;
@@ -16,8 +16,13 @@ use crate::model::select::Selection;
 
 #[derive(Debug)]
 pub(super) struct Counters {
-    places: Places,
-    families: [Family; 2],
+    /// The parts that add up to the host: IOMMUs, and sockets for all other events.
+    parts: Family,
+    devices: Family,
+    /// The devices that have series even where the busiest are not searched for.
+    named: Vec<PciAddress>,
+    /// Whether the events of a place share one time and one coverage.
+    pub lean: bool,
 }
 
 #[derive(Debug)]
@@ -26,7 +31,14 @@ struct Family {
     /// Each has a metric for each event, and so takes one reading of it however many groups hold it.
     evaluators: Vec<Evaluator>,
     /// Kept by their labels, which outlast every plan.
-    totals: BTreeMap<Labels, Total>,
+    places: BTreeMap<Labels, Place>,
+}
+
+#[derive(Debug, Default)]
+struct Place {
+    events: BTreeMap<String, Total>,
+    /// The time that all of its counts stand for, in a lean exporter.
+    seconds: f64,
 }
 
 #[derive(Debug, Default)]
@@ -49,83 +61,148 @@ enum Last {
 }
 
 impl Counters {
-    pub fn new(selection: &Selection, host: &Host, devices: &[PciAddress], places: Places) -> Self {
-        let evaluator = |of_iommus: bool, division| {
+    pub fn new(selection: &Selection, host: &Host, devices: &[PciAddress]) -> Self {
+        let evaluator = |wanted: fn(&str) -> bool, division| {
             let mut events = each_event(selection, host);
-            events.retain(|event| is_iommu_event(&event.name) == of_iommus);
+            events.retain(|event| wanted(&event.name));
             Evaluator::new(&events, host, division)
         };
-        let family = |names, evaluators| Family { names, evaluators, totals: BTreeMap::new() };
-        let parts = vec![evaluator(true, Division::Iommu), evaluator(false, Division::Socket)];
-        let devices = vec![evaluator(true, Division::Devices(devices.to_vec()))];
-        Self { places, families: [family(HOST_EVENTS, parts), family(DEVICE_EVENTS, devices)] }
+        let family = |names, evaluators| Family { names, evaluators, places: BTreeMap::new() };
+        let of_sockets = evaluator(|event| !is_iommu_event(event), Division::Socket);
+        Self {
+            parts: family(
+                HOST_EVENTS,
+                vec![evaluator(is_iommu_event, Division::Iommu), of_sockets],
+            ),
+            devices: family(DEVICE_EVENTS, vec![evaluator(|_| true, Division::EachDevice)]),
+            named: devices.to_vec(),
+            lean: false,
+        }
     }
 
-    pub fn add(&mut self, sample: &Sample) {
-        for Family { evaluators, totals, .. } in &mut self.families {
-            totals.values_mut().for_each(|total| total.last = Last::Gone);
-            for evaluator in evaluators {
-                evaluator.clear();
-                evaluator.add(sample);
-                for (scope, event, row) in evaluator.rows().iter() {
-                    let [count] = row.counts[..] else { continue };
-                    let is_part = count.sources > 0 || count.value == Err(Missing::UnknownLocation);
-                    if !is_part || scope.scope == Scope::All {
+    /// Adds an interval. Returns the scopes of devices that have series now.
+    pub fn add(&mut self, sample: &Sample, places: &Places) -> HashSet<Scope> {
+        self.parts.add(sample, places, self.lean, |scope, _| scope.scope != Scope::All);
+
+        let counted = sample.plan.counting_sources().filter(|source| source.is_iommu());
+        let follows = sample.plan.follows_devices();
+        let counted =
+            counted.filter_map(|it| it.device).filter(|it| follows || self.named.contains(it));
+        let mut exported: HashSet<_> = counted.map(Scope::Device).collect();
+        if follows || !exported.is_empty() {
+            self.devices.add(sample, places, self.lean, |scope, is_known| {
+                let has_counts = || scope.rows.iter().any(|row| row.value.is_ok_and(|it| it > 0.0));
+                let is_remainder = matches!(scope.scope, Scope::Unattributed(_));
+                if is_remainder && follows && (is_known || has_counts()) {
+                    exported.insert(scope.scope.clone());
+                }
+                exported.contains(&scope.scope)
+            });
+        }
+        // Devices come and go by the hundred, so their totals go with them.
+        let labels: HashSet<_> = exported.iter().map(|scope| places.labels(scope)).collect();
+        self.devices.places.retain(|place, _| labels.contains(place));
+        exported
+    }
+
+    /// While counting has stalled, every coverage is 0.
+    pub fn write(&self, model: &Labels, is_stalled: bool, out: &mut Exposition) {
+        for family in [&self.parts, &self.devices] {
+            let [mut counts, mut seconds, mut coverages] = [(); 3].map(|()| Vec::new());
+            for (labels, place) in &family.places {
+                let mut least = None::<f64>;
+                for (event, total) in place.events.iter().filter(|it| it.1.last != Last::Gone) {
+                    let labels = labels.clone().with(EVENT, event).and(model);
+                    let coverage = match total.last {
+                        Last::Counted { coverage } if !is_stalled => Some(coverage),
+                        _ => None,
+                    };
+                    if self.lean {
+                        // It stands still with its time, which the rules take for a missing part.
+                        counts.push((labels, total.count));
+                        least = Some(coverage.unwrap_or(0.0).min(least.unwrap_or(1.0)));
                         continue;
                     }
-                    let labels = self.places.labels(&scope.scope).with(EVENT, &event.name);
-                    let total = totals.entry(labels).or_default();
-                    total.last = Last::Missing;
-                    if let (Ok(value), Ok(seconds)) = (count.value, row.seconds) {
-                        total.count += value;
-                        total.seconds += seconds;
-                        total.last = Last::Counted { coverage: count.coverage };
-                    }
+                    counts.extend(coverage.map(|_| (labels.clone(), total.count)));
+                    seconds.extend(coverage.map(|_| (labels.clone(), total.seconds)));
+                    coverages.push((labels, coverage.unwrap_or(0.0)));
                 }
+                seconds.extend(least.map(|_| (labels.clone().and(model), place.seconds)));
+                coverages.extend(least.map(|least| (labels.clone().and(model), least)));
             }
-        }
-    }
-
-    pub fn write(&self, model: &Labels, out: &mut Exposition) {
-        for family in &self.families {
-            let counted = |value: fn(&Total) -> f64| {
-                let counted =
-                    family.totals.iter().filter(|(_, it)| matches!(it.last, Last::Counted { .. }));
-                counted.map(move |(labels, total)| (labels.clone().and(model), value(total)))
-            };
             let help = "Events, as the sum of each interval's scaled count.";
-            out.family(family.names.count, Kind::Counter, help, counted(|total| total.count));
+            out.family(family.names.count, MetricType::Counter, help, counts);
             let help = "The length of the intervals in which the event had a count.";
-            out.family(family.names.seconds, Kind::Counter, help, counted(|total| total.seconds));
-            family.write_coverage(model, out, |coverage| coverage);
+            out.family(family.names.seconds, MetricType::Counter, help, seconds);
+            let help =
+                "The share of the last interval in which the event was counted; 0 while it is not.";
+            out.family(family.names.coverage, MetricType::Gauge, help, coverages);
         }
-    }
-
-    pub fn write_stalled(&self, model: &Labels, out: &mut Exposition) {
-        self.families.iter().for_each(|family| family.write_coverage(model, out, |_| 0.0));
     }
 }
 
 impl Family {
-    fn write_coverage(&self, model: &Labels, out: &mut Exposition, shown: fn(f64) -> f64) {
-        let series = self.totals.iter().filter_map(|(labels, total)| {
-            let coverage = match total.last {
-                Last::Gone => return None,
-                Last::Missing => 0.0,
-                Last::Counted { coverage } => shown(coverage),
-            };
-            Some((labels.clone().and(model), coverage))
-        });
-        let help =
-            "The share of the last interval in which the event was counted; 0 while it is not.";
-        out.family(self.names.coverage, Kind::Gauge, help, series);
+    /// `is_wanted` is told whether the scope has totals already.
+    fn add(
+        &mut self,
+        sample: &Sample,
+        places: &Places,
+        lean: bool,
+        mut is_wanted: impl FnMut(&ScopeRows, bool) -> bool,
+    ) {
+        let totals = self.places.values_mut().flat_map(|place| place.events.values_mut());
+        totals.for_each(|total| total.last = Last::Gone);
+        for evaluator in &mut self.evaluators {
+            evaluator.clear();
+            evaluator.add(sample);
+            let rows = evaluator.rows();
+            for scope in rows.scopes {
+                let labels = places.labels(&scope.scope);
+                if is_wanted(scope, self.places.contains_key(&labels)) {
+                    self.places.entry(labels).or_default().add(&rows, scope, lean);
+                }
+            }
+        }
     }
 }
 
-/// For each event of the selection, a metric of its name whose value is its count.
+impl Place {
+    fn add(&mut self, rows: &Rows<'_>, scope: &ScopeRows, lean: bool) {
+        let own = scope.rows.iter().filter_map(|row| {
+            let [count] = row.counts[..] else { return None };
+            let is_own = match count.value {
+                // A command has no device, though the device's filter counts it.
+                Err(Missing::NoPmu) => false,
+                Err(Missing::UnknownLocation) => true,
+                _ => count.sources > 0,
+            };
+            let reading = count.value.ok().zip(row.seconds.ok().filter(|seconds| *seconds > 0.0));
+            is_own.then_some((&*rows.metrics[row.metric].name, reading, count.coverage))
+        });
+        // One time can stand for all events only in an interval that has them all.
+        let times = own.clone().map(|(_, reading, _)| reading.map(|(_, seconds)| seconds));
+        let shared = times.reduce(|first, next| next.and(first)).flatten();
+        self.seconds += shared.unwrap_or(0.0);
+        for (event, reading, coverage) in own {
+            let total = self.events.entry(event.to_owned()).or_default();
+            let at_shared_time =
+                |(count, seconds): (f64, f64)| Some((count * (shared? / seconds), shared?));
+            total.last = Last::Missing;
+            if let Some((count, seconds)) =
+                if lean { reading.and_then(at_shared_time) } else { reading }
+            {
+                total.count += count;
+                total.seconds += seconds;
+                total.last = Last::Counted { coverage };
+            }
+        }
+    }
+}
+
+/// For each event that the metrics or their thresholds read, a metric whose value is its count.
 fn each_event(selection: &Selection, host: &Host) -> Selection {
     let metrics = selection.metrics().iter().flat_map(|metric| {
-        metric.formula.events().map(|event| {
+        metric.all_events().map(|event| {
             let input = Input::Event(event.to_owned().into());
             MetricDef {
                 name: event.to_owned().into(),

@@ -9,7 +9,7 @@ use crate::model::text::Printable;
 pub(super) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Labels, escaped and joined.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Labels(String);
 
 impl Labels {
@@ -31,7 +31,7 @@ impl Labels {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+pub(super) enum MetricType {
     Counter,
     Gauge,
 }
@@ -44,13 +44,13 @@ impl Exposition {
     pub fn family(
         &mut self,
         name: &str,
-        kind: Kind,
+        kind: MetricType,
         help: &str,
         series: impl IntoIterator<Item = (Labels, f64)>,
     ) {
         let kind = match kind {
-            Kind::Counter => "counter",
-            Kind::Gauge => "gauge",
+            MetricType::Counter => "counter",
+            MetricType::Gauge => "gauge",
         };
         let series = series.into_iter().filter(|(_, value)| value.is_finite());
         // Writing to a string cannot fail.

@@ -1,14 +1,14 @@
 //! The value of each metric in the last interval.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use metrics_codegen::promql::series::{COVERAGE, Gauge, METRIC};
 use metrics_dsl::MetricDef;
 
-use super::exposition::{Exposition, Kind, Labels};
+use super::exposition::{Exposition, Labels, MetricType};
 use super::places::Places;
 use crate::analyze::evaluate::Evaluator;
-use crate::model::host::{Host, PciAddress};
+use crate::model::host::Host;
 use crate::model::sample::Sample;
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
@@ -18,7 +18,6 @@ const INCONSISTENT: &str = "metric_eval_inconsistent";
 
 #[derive(Debug)]
 pub(super) struct Gauges {
-    places: Places,
     /// By socket first. Only its `all` is the host's.
     evaluators: [Evaluator; 3],
     metrics: Vec<Metric>,
@@ -42,12 +41,7 @@ struct Value {
 }
 
 impl Gauges {
-    pub fn new(
-        selection: &Selection,
-        host: &Host,
-        devices: &[PciAddress],
-        places: Places,
-    ) -> Result<Self> {
+    pub fn new(selection: &Selection, host: &Host) -> Result<Self> {
         let metrics: Vec<Metric> = selection.metrics().iter().map(Metric::new).collect();
         let mut owners = HashMap::new();
         for (metric, MetricDef { name, .. }) in metrics.iter().zip(selection.metrics()) {
@@ -59,14 +53,16 @@ impl Gauges {
                 );
             }
         }
-        let divisions = [Division::Socket, Division::Iommu, Division::Devices(devices.to_vec())];
+        let divisions = [Division::Socket, Division::Iommu, Division::EachDevice];
         let evaluators = divisions.map(|division| Evaluator::new(selection, host, division));
-        Ok(Self { places, evaluators, metrics })
+        Ok(Self { evaluators, metrics })
     }
 
-    pub fn add(&mut self, sample: &Sample) {
+    /// Of the devices, only those in `exported` get values.
+    pub fn add(&mut self, sample: &Sample, places: &Places, exported: &HashSet<Scope>) {
         self.metrics.iter_mut().for_each(|metric| metric.values.clear());
-        for (number, evaluator) in self.evaluators.iter_mut().enumerate() {
+        let used = self.evaluators.len() - usize::from(exported.is_empty());
+        for (number, evaluator) in self.evaluators.iter_mut().take(used).enumerate() {
             evaluator.clear();
             evaluator.add(sample);
             for (scope, _, row) in evaluator.rows().iter() {
@@ -74,11 +70,11 @@ impl Gauges {
                     Scope::All if number == 0 => "host",
                     Scope::Socket(_) | Scope::UnknownSocket => "socket",
                     Scope::Pmu(_) => "iommu",
-                    Scope::Device(_) => "device",
+                    _ if exported.contains(&scope.scope) => "device",
                     _ => continue,
                 };
                 let Ok(value) = row.value else { continue };
-                let place = self.places.labels(&scope.scope);
+                let place = places.labels(&scope.scope);
                 let value = Value {
                     level,
                     place,
@@ -97,21 +93,21 @@ impl Gauges {
             for values in values.chunk_by(|a, b| a.level == b.level) {
                 let series =
                     values.iter().map(|it| (it.place.clone(), gauge.in_base_unit(it.value)));
-                out.family(&gauge.name(values[0].level), Kind::Gauge, help, series);
+                out.family(&gauge.name(values[0].level), MetricType::Gauge, help, series);
             }
         }
         let coverages = self.metrics.iter().flat_map(|metric| {
             metric.values.iter().map(|it| (it.place.clone().and(&metric.name), it.coverage))
         });
         let help = "The share of the last interval in which the metric's least-counted input ran.";
-        out.family(COVERAGE, Kind::Gauge, help, coverages);
+        out.family(COVERAGE, MetricType::Gauge, help, coverages);
         let marks = self.metrics.iter().flat_map(|metric| {
             let marked = metric.values.iter().filter(|it| it.is_inconsistent);
             marked.map(|it| (it.place.clone().and(&metric.name), 1.0))
         });
         let help =
             "1 where the metric's counts broke a relation in the last interval; else absent.";
-        out.family(INCONSISTENT, Kind::Gauge, help, marks);
+        out.family(INCONSISTENT, MetricType::Gauge, help, marks);
     }
 }
 

@@ -3,10 +3,13 @@
 //! The counting thread gives each sample to an [`Exporter`] and publishes its [`Page`]. The
 //! [`Server`] has a thread of its own, which only hands out the last page.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use metrics_codegen::promql::series::{DEVICE_INFO, EVENT, HOST_INFO, UNAVAILABLE, ZEN};
-use metrics_dsl::Zen;
+use metrics_codegen::promql::series::{
+    DEVICE_INFO, DOMAIN, DRIVER, EVENT, HOST_CONSTANT, HOST_INFO, NAME, NAMES, UNAVAILABLE, ZEN,
+    constant_name,
+};
+use metrics_dsl::{Formula, MetricDef, Zen};
 
 mod counters;
 mod exposition;
@@ -17,11 +20,12 @@ mod places;
 pub use http::Server;
 
 use crate::Result;
-use crate::model::host::{Host, IOMMU_MODE, PciAddress};
-use crate::model::sample::{Gap, Sample};
+use crate::model::host::{Device, Host, IOMMU_MODE, PciAddress};
+use crate::model::sample::{Gap, Header, Sample};
+use crate::model::scope::Scope;
 use crate::model::select::Selection;
 use counters::Counters;
-use exposition::{Exposition, Kind, Labels};
+use exposition::{Exposition, Labels, MetricType};
 use gauges::Gauges;
 use places::Places;
 
@@ -44,12 +48,26 @@ use places::Places;
 pub struct Exporter {
     /// The label that tells the rules which formulas fit this host.
     model: Labels,
-    info: Exposition,
+    host: Labels,
+    devices: Vec<DeviceInfo>,
+    constants: BTreeMap<String, f64>,
     /// The events that the metrics read.
     events: BTreeSet<String>,
     unavailable: Vec<Labels>,
+    places: Places,
+    /// The devices that have series.
+    exported: HashSet<Scope>,
     counters: Counters,
-    gauges: Gauges,
+    /// A lean exporter has none.
+    gauges: Option<Gauges>,
+}
+
+#[derive(Debug)]
+struct DeviceInfo {
+    address: PciAddress,
+    labels: Labels,
+    /// Whether it has an interface, a disk or a holder.
+    is_in_use: bool,
 }
 
 /// What a scrape gets, in Prometheus's text format.
@@ -64,6 +82,7 @@ pub struct Page {
 
 impl Exporter {
     /// An exporter for samples that count each IOMMU of `host` as a whole, and `devices` besides.
+    /// Where the samples follow the busiest devices, each has series for as long as it is followed.
     /// Fails if two metrics would have one name in Prometheus.
     pub fn new(
         selection: &Selection,
@@ -71,45 +90,60 @@ impl Exporter {
         zen: Option<Zen>,
         devices: &[PciAddress],
     ) -> Result<Self> {
-        let places = Places::of(host);
-        let model = zen.map(|zen| Labels::default().with(ZEN, zen.0)).unwrap_or_default();
-        let events = selection.metrics().iter().flat_map(|metric| metric.formula.events());
+        let events = selection.metrics().iter().flat_map(MetricDef::all_events);
         let mut exporter = Self {
-            counters: Counters::new(selection, host, devices, places.clone()),
-            gauges: Gauges::new(selection, host, devices, places)?,
-            info: Exposition::default(),
+            model: zen.map(|zen| Labels::default().with(ZEN, zen.0)).unwrap_or_default(),
+            host: Labels::default(),
+            devices: Vec::new(),
+            constants: BTreeMap::new(),
             events: events.map(str::to_owned).collect(),
             unavailable: Vec::new(),
-            model,
+            places: Places::of(host),
+            exported: HashSet::new(),
+            counters: Counters::new(selection, host, devices),
+            gauges: Some(Gauges::new(selection, host)?),
         };
         exporter.describe(host);
         Ok(exporter)
     }
 
+    /// Exports only what the rules need: no gauges, and one time and one coverage for all events of
+    /// a place. Call it before the first sample.
+    pub fn lean(mut self) -> Self {
+        (self.counters.lean, self.gauges) = (true, None);
+        self
+    }
+
+    /// Exports the literals and other constants of the host that `selection` reads. The selection
+    /// must not be specialised yet, since that replaces them.
+    pub fn with_constants(mut self, selection: &Selection, header: &Header) -> Self {
+        let formulas = selection
+            .metrics()
+            .iter()
+            .flat_map(|it| [&it.formula].into_iter().chain(&it.threshold));
+        let inputs = formulas.flat_map(Formula::inputs);
+        self.constants =
+            inputs.filter_map(|it| constant_name(it).zip(header.constant(it))).collect();
+        self
+    }
+
     /// Renews the info series.
     pub fn describe(&mut self, host: &Host) {
         let mode = host.settings.get(IOMMU_MODE).map_or("", String::as_str);
-        let labels = (self.model.clone())
+        self.host = (self.model.clone())
             .with("cpu", &host.cpu)
             .with("kernel", &host.kernel)
             .with("iommu_mode", mode)
             .with("version", env!("CARGO_PKG_VERSION"));
-        self.info = Exposition::default();
-        self.info.family(
-            HOST_INFO,
-            Kind::Gauge,
-            "The host, and metric-eval's version.",
-            [(labels, 1.0)],
-        );
-
-        let devices = host.devices().map(|(iommu, device)| {
-            let labels = places::of_device(iommu, device.address)
-                .with("driver", device.driver.as_deref().unwrap_or_default())
-                .with("names", device.names.join(","))
-                .with("domain", device.domain.as_deref().unwrap_or_default());
-            (labels, 1.0)
-        });
-        self.info.family(DEVICE_INFO, Kind::Gauge, "The devices behind each IOMMU.", devices);
+        let info = |(iommu, device): (&_, &Device)| DeviceInfo {
+            address: device.address,
+            labels: places::of_device(iommu, device.address)
+                .with(DRIVER, device.driver.as_deref().unwrap_or_default())
+                .with(NAMES, device.names.join(","))
+                .with(DOMAIN, device.domain.as_deref().unwrap_or_default()),
+            is_in_use: !device.names.is_empty() || device.holder.is_some(),
+        };
+        self.devices = host.devices().map(info).collect();
     }
 
     /// Takes the next interval.
@@ -120,19 +154,43 @@ impl Exporter {
             Labels::default().with(EVENT, &gap.event).with("reason", gap.refusal.missing)
         };
         self.unavailable = nowhere.map(labels).collect();
-        self.counters.add(sample);
-        self.gauges.add(sample);
+        self.places.follow(&sample.plan);
+        self.exported = self.counters.add(sample, &self.places);
+        self.gauges.iter_mut().for_each(|it| it.add(sample, &self.places, &self.exported));
     }
 
     /// The series after the last interval.
     pub fn page(&self) -> Page {
-        let (mut counting, mut stalled) = (self.info.clone(), self.info.clone());
-        self.counters.write(&self.model, &mut counting);
-        self.counters.write_stalled(&self.model, &mut stalled);
+        let mut counting = self.info();
+        let mut stalled = counting.clone();
+        self.counters.write(&self.model, false, &mut counting);
+        self.counters.write(&self.model, true, &mut stalled);
         let help = "1 for an event that was asked for, and that this host cannot count.";
         let unavailable = self.unavailable.iter().map(|labels| (labels.clone(), 1.0));
-        counting.family(UNAVAILABLE, Kind::Gauge, help, unavailable);
-        self.gauges.write(&mut counting);
+        counting.family(UNAVAILABLE, MetricType::Gauge, help, unavailable);
+        self.gauges.iter().for_each(|gauges| gauges.write(&mut counting));
         Page { counting: counting.into(), stalled: stalled.into() }
+    }
+
+    fn info(&self) -> Exposition {
+        let mut out = Exposition::default();
+        let help = "The host, and metric-eval's version.";
+        out.family(HOST_INFO, MetricType::Gauge, help, [(self.host.clone(), 1.0)]);
+        let constants =
+            self.constants.iter().map(|(name, value)| (Labels::default().with(NAME, name), *value));
+        out.family(
+            HOST_CONSTANT,
+            MetricType::Gauge,
+            "A literal or other constant that a formula reads.",
+            constants,
+        );
+        let is_listed = |it: &&DeviceInfo| {
+            !self.counters.lean
+                || it.is_in_use
+                || self.exported.contains(&Scope::Device(it.address))
+        };
+        let devices = self.devices.iter().filter(is_listed).map(|it| (it.labels.clone(), 1.0));
+        out.family(DEVICE_INFO, MetricType::Gauge, "The devices behind each IOMMU.", devices);
+        out
     }
 }

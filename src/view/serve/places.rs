@@ -6,7 +6,11 @@ use metrics_codegen::promql::series::{DEVICE, IOMMU, SOCKET, UNKNOWN_SOCKET};
 
 use super::exposition::Labels;
 use crate::model::host::{Host, Iommu, PciAddress};
+use crate::model::sample::Plan;
 use crate::model::scope::Scope;
+
+/// Stands for a device's address in the traffic that no counted device accounts for.
+const UNATTRIBUTED: &str = "unattributed";
 
 /// The labels of a host's IOMMUs and devices.
 #[derive(Clone, Debug)]
@@ -15,10 +19,22 @@ pub(super) struct Places(HashMap<Scope, Labels>);
 impl Places {
     pub fn of(host: &Host) -> Self {
         let iommus = host.iommus.iter().map(|it| (Scope::Pmu(it.name.clone()), of_iommu(it)));
+        let rest = |it: &Iommu| {
+            (Scope::Unattributed(it.name.clone()), of_iommu(it).with(DEVICE, UNATTRIBUTED))
+        };
         let devices = (host.devices()).map(|(iommu, device)| {
             (Scope::Device(device.address), of_device(iommu, device.address))
         });
-        Self(iommus.chain(devices).collect())
+        Self(iommus.chain(host.iommus.iter().map(rest)).chain(devices).collect())
+    }
+
+    /// Learns of the devices that are counted before the host's list has them.
+    pub fn follow(&mut self, plan: &Plan) {
+        for source in plan.counting_sources().filter(|source| source.is_iommu()) {
+            let Some(address) = source.device else { continue };
+            let labels = self.labels(&Scope::Pmu(source.pmu.clone())).with(DEVICE, address);
+            self.0.insert(Scope::Device(address), labels);
+        }
     }
 
     /// The labels of a scope. The host as a whole has none.

@@ -26,7 +26,8 @@ A trend is drawn from 0 to its own peak. A blank in it is a missing value.";
 pub(super) fn notices(board: &Board) -> Vec<String> {
     let label = board.header.label.iter().map(|label| format!("recording: {label}"));
     let warnings = board.warnings.iter().map(|warning| format!("warning: {warning}"));
-    let notes = board.notes.iter().chain(&board.plan_notes).map(|note| format!("note: {note}"));
+    let notes = board.notes.iter().chain(&board.plan_notes);
+    let notes = notes.map(|note| format!("{}: {note}", note.severity.label()));
     label.chain(warnings).chain(notes).map(|notice| notice.replace('\n', " ")).collect()
 }
 
