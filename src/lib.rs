@@ -54,7 +54,7 @@ pub mod event {
 pub mod host {
     pub use crate::collect::host::{Sysfs, online_cpus};
     pub use crate::model::host::{
-        Cpu, CpuList, CpuModel, Device, Host, IOMMU_PMU, Iommu, Location, PciAddress,
+        Cpu, CpuList, CpuModel, CpuScopes, Device, Host, IOMMU_PMU, Iommu, Location, PciAddress,
     };
 }
 

@@ -49,6 +49,14 @@ pub(crate) fn plan_notices(plan: &Plan, selection: &Selection, division: &Divisi
              offline), so their values stand under {scope}; `all` is not affected"
         ))
     }));
+    let assumed: BTreeSet<_> = selection.assumed.iter().map(|(_, literal)| literal).collect();
+    notes.extend(assumed.into_iter().map(|(name, value)| {
+        let value = u8::from(*value);
+        Notice::note(format!(
+            "#{name} is taken to be {value}, since only that branch has its events"
+        ))
+        .with_help(format!("`--literal {name}={value}` says so"))
+    }));
     if plan.groups.iter().any(|group| group.user_only) {
         notes.push(Notice::note("only user space is counted: permission denied for the kernel"));
     }

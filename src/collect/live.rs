@@ -8,15 +8,20 @@ use metrics_dsl::{Catalogue, Input, Missing};
 
 use crate::collect::count::{Request, Session, Subject, Traffic};
 use crate::collect::event::Resolver;
+use crate::collect::host::cgroups::CgroupQuery;
 use crate::collect::host::{Sysfs, literals};
-use crate::collect::process::{Child, ChildOutput, Signals, Watched, refuse_privileged};
+use crate::collect::process::{Child, ChildOutput, Signals, Watched, refuse_privileged, threads};
 pub use crate::collect::scheduler::Scheduler;
+use crate::model::event::core_pmu::core_pmu_of;
 use crate::model::event::name::key;
 use crate::model::host::{CpuList, Host};
 use crate::model::notice::Notice;
 use crate::model::sample::{Gap, Header, Plan, Sample, Samples, Target};
 use crate::model::select::{EventSet, Selection};
 use crate::{Error, Result};
+
+/// A descriptor can tell the end of a thread only from Linux 6.9 on.
+const THREAD_POLL_PERIOD: Duration = Duration::from_millis(50);
 
 /// What to count, and for how long.
 #[derive(Clone, Debug, Default)]
@@ -45,6 +50,12 @@ pub struct Options {
     /// Take the metrics as an offer: drop those that cannot be counted, and count a command's
     /// metrics on the command even beside uncore ones.
     pub overview: bool,
+    /// Count these threads, and end when they have.
+    pub(crate) threads: Vec<u32>,
+    /// Keep threads apart: those given, or else all of the host's.
+    pub(crate) per_thread: bool,
+    /// Count these cgroups.
+    pub(crate) cgroups: Option<CgroupQuery>,
 }
 
 /// A live run.
@@ -85,6 +96,18 @@ impl Live {
             return Err(Error::usage(format!("CPU {cpu} is not online"))
                 .with_help(format!("the online CPUs are {online}")));
         }
+        if let Some(thread) = options.threads.iter().find(|thread| !threads::is_alive(**thread)) {
+            return Err(Error::new(format!("there is no thread {thread}")));
+        }
+        if let Some(metric) = selection.metrics().iter().find(|it| core_pmu_of(it).is_some()) {
+            let cause = format!(
+                "`{}` is defined for each core PMU of a hybrid CPU, which a live run cannot count",
+                metric.name
+            );
+            return Err(
+                Error::new(cause).with_help("count it with `perf stat`, and --replay the output")
+            );
+        }
         let watched = options.pids.iter().map(|pid| Watched::open(*pid));
         let watched: Vec<Watched> = watched.collect::<Result<_>>()?;
         let mut resolver = Resolver::new(sysfs.clone(), catalogue, host.cpu.zen(catalogue));
@@ -113,6 +136,9 @@ impl Live {
         let value =
             |name: &str| Some((name.to_owned(), literals::value(name, sysfs, &host, counted)?));
         header.literals = literals::NAMES.into_iter().filter(wanted).filter_map(value).collect();
+        if options.per_thread && options.system_wide {
+            header.literals.insert("target_cpu".to_owned(), 1.0);
+        }
         for input in selection.inputs() {
             if let Input::HasEvent(name) = input {
                 header.has_event.insert(key(name), resolver.has_event(name));
@@ -125,6 +151,8 @@ impl Live {
             subject,
             traffic: options.traffic.clone(),
             period: options.period,
+            cgroups: options.cgroups.clone(),
+            per_thread: options.per_thread,
             ..Request::default()
         };
         let session = Session::open_resolved(resolver, &header.host, &selection, request)?;
@@ -176,6 +204,13 @@ impl Live {
         } else if has(|t| matches!(t, Target::Task(_))) && has(|t| matches!(t, Target::Uncore(_))) {
             notes.push(
                 "the IOMMU metrics are of the whole system, the others of the process".into(),
+            );
+        }
+        if self.options.cgroups.as_ref().is_some_and(|it| !it.always_on)
+            && has(|t| matches!(t, Target::Uncore(_)))
+        {
+            notes.push(
+                "the IOMMU metrics are of the whole system, the others of the cgroups".into(),
             );
         }
         let refused = |gap: &Gap| gap.refusal.missing == Missing::NoPermission;
@@ -241,7 +276,20 @@ impl Live {
 
     /// Sleeps until `deadline`, and tells whether the run goes on.
     fn sleep_until(&mut self, deadline: Instant) -> bool {
-        while self.signals.wait(Some(deadline), self.watched.last().map(AsFd::as_fd)) {
+        loop {
+            let next_poll =
+                (!self.options.threads.is_empty()).then(|| Instant::now() + THREAD_POLL_PERIOD);
+            let next_poll = next_poll.filter(|poll| *poll < deadline);
+            let woken = self
+                .signals
+                .wait(next_poll.or(Some(deadline)), self.watched.last().map(AsFd::as_fd));
+            let given = &self.options.threads;
+            if !given.is_empty() && !given.iter().copied().any(threads::is_alive) {
+                return false;
+            }
+            if !woken && next_poll.is_none() {
+                return true;
+            }
             let watching = !self.watched.is_empty();
             self.watched.retain(|process| !process.has_ended());
             let command_ended = self.child.as_mut().is_some_and(|c| c.status().is_some());
@@ -252,7 +300,6 @@ impl Live {
                 return false;
             }
         }
-        true
     }
 }
 
@@ -293,22 +340,26 @@ fn subject(
     if let Some(cpus) = &options.cpus {
         return (Subject::Cpus(cpus.clone()), false);
     }
-    if options.system_wide || (watched.is_empty() && options.command.is_empty()) {
+    let given = watched.iter().flat_map(Watched::threads).chain(options.threads.iter().copied());
+    let mut given: std::collections::BTreeSet<u32> = given.collect();
+    if options.per_thread {
+        given.extend(options.system_wide.then(threads::all).into_iter().flatten());
+        return (Subject::Threads(given.into_iter().collect()), false);
+    }
+    let has_tasks = !watched.is_empty() || !given.is_empty();
+    if options.system_wide
+        || options.cgroups.is_some()
+        || (!has_tasks && options.command.is_empty())
+    {
         return (Subject::System, false);
     }
     let events = selection.metrics().iter().flat_map(|metric| metric.formula.events());
     let uncore: Vec<bool> = events.filter_map(|event| resolver.is_uncore(event)).collect();
     if !options.overview && uncore.contains(&true) {
-        return (Subject::System, uncore.contains(&false) || !watched.is_empty());
+        return (Subject::System, uncore.contains(&false) || has_tasks);
     }
-    let threads: std::collections::BTreeSet<u32> =
-        watched.iter().flat_map(Watched::threads).collect();
     (
-        if watched.is_empty() {
-            Subject::Command
-        } else {
-            Subject::Threads(threads.into_iter().collect())
-        },
+        if has_tasks { Subject::Threads(given.into_iter().collect()) } else { Subject::Command },
         false,
     )
 }

@@ -4,11 +4,13 @@ use std::borrow::Cow;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use metrics_dsl::{Catalogue, Definitions};
+use metrics_dsl::{Catalogue, Definitions, Diagnostic, Severity};
 
 use super::cli::tell;
 use crate::Result;
 use crate::store::definitions::{Messages, compile_into, load_into, show};
+
+const MOST_JSON_WARNINGS: usize = 2;
 
 /// The built-in catalogue with the definitions of these `.metrics` files, perf JSON files and
 /// folders. A loaded metric replaces a built-in one of its name, and stays in that one's groups.
@@ -38,6 +40,23 @@ pub fn load_all(paths: &[PathBuf]) -> Result<Cow<'static, Definitions>> {
 /// If a file cannot be read or has errors.
 pub fn compile(paths: &[PathBuf]) -> Result<Catalogue> {
     with_messages(|messages| compile_into(paths, messages))
+}
+
+/// Leaves one line in place of many warnings about perf's JSON. A model's folder has hundreds of
+/// metrics, and whoever evaluates one has not written the others.
+pub(super) fn condense_json_warnings(messages: &mut Messages) {
+    let is_of_json = |it: &Diagnostic| {
+        it.severity() == Severity::Warning
+            && it.location().is_some_and(|at| at.file.ends_with(".json"))
+    };
+    let count = messages.diagnostics.iter().filter(|it| is_of_json(it)).count();
+    if count > MOST_JSON_WARNINGS {
+        messages.diagnostics.retain(|it| !is_of_json(it));
+        tell(
+            "note",
+            format_args!("the loaded JSON has {count} warnings; `metric-gen check` shows them"),
+        );
+    }
 }
 
 pub(super) fn with_messages<T>(work: impl FnOnce(&mut Messages) -> T) -> T {

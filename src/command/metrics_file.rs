@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use super::definitions::with_messages;
+use super::definitions::{condense_json_warnings, with_messages};
 use crate::Result;
 use crate::store::definitions::load_into;
 use crate::store::output_file::refuse_same_file;
@@ -33,6 +33,7 @@ impl MetricsFiles {
     pub(crate) fn load(&self) -> Result<Definitions> {
         with_messages(|messages| {
             let catalogue = load_into(&self.metrics_file, messages)?;
+            condense_json_warnings(messages);
             Ok(Definitions { catalogue, files: std::mem::take(&mut messages.files) })
         })
     }

@@ -1,6 +1,7 @@
 //! The data that all layers share. No I/O.
 
 pub mod builtin;
+pub mod cgroup;
 pub mod driver;
 pub mod error;
 pub mod event;

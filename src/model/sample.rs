@@ -8,10 +8,12 @@ use metrics_dsl::Input;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
+use crate::model::cgroup::Cgroup;
 use crate::model::driver::{Driver, Placement};
 use crate::model::event::Refusal;
 use crate::model::event::name::key;
 use crate::model::host::{Host, Location, PciAddress};
+use crate::model::scope::Scope;
 use crate::model::wall_clock::ClockStep;
 
 /// A run, live or replayed.
@@ -147,6 +149,15 @@ pub struct Source {
     /// counts that, so it is in no plan.
     #[serde(skip)]
     pub(crate) is_remainder: bool,
+    /// The only cgroup whose tasks it counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cgroup: Option<Box<Cgroup>>,
+    /// The name of its thread, where threads are counted apart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) comm: Option<Box<str>>,
+    /// The core or cache whose CPUs perf has added up.
+    #[serde(skip)]
+    pub(crate) summed: Option<Box<Scope>>,
 }
 
 /// Whose activity a counter counts.
@@ -162,6 +173,8 @@ pub enum Target {
     Task(u32),
     /// That of several, which perf has added up. The number tells such sums apart.
     Merged(u32),
+    /// That of its source's cgroup, on this CPU.
+    Cgroup(u32),
     /// That of CPUs in one socket and node, which a folder has added up. The number tells apart
     /// CPUs of one place that count different events.
     Cpus(u32),
@@ -180,9 +193,25 @@ impl Header {
     }
 }
 
+impl Target {
+    /// The CPU whose activity it counts, in whole or in part.
+    pub(crate) fn cpu(self) -> Option<u32> {
+        if let Self::Cpu(cpu) | Self::Cgroup(cpu) = self { Some(cpu) } else { None }
+    }
+}
+
 impl Source {
     pub(crate) fn new(pmu: &str, target: Target, location: Location) -> Self {
-        Self { pmu: pmu.to_owned(), target, device: None, location, is_remainder: false }
+        Self {
+            pmu: pmu.to_owned(),
+            target,
+            device: None,
+            location,
+            is_remainder: false,
+            cgroup: None,
+            comm: None,
+            summed: None,
+        }
     }
 
     /// Whether it is an IOMMU.
@@ -195,6 +224,16 @@ impl Source {
         self.device.is_some() && self.is_iommu()
     }
 
+    /// Whether its counters are enabled only while some tasks run.
+    pub(crate) fn follows_tasks(&self) -> bool {
+        matches!(self.target, Target::Task(_)) || self.cgroup.is_some()
+    }
+
+    /// Whether it counts a cgroup whose tasks another source counts too.
+    pub(crate) fn is_nested(&self) -> bool {
+        self.cgroup.as_ref().is_some_and(|cgroup| cgroup.nested)
+    }
+
     pub(crate) fn driver(&self) -> &'static Driver {
         Driver::of(&self.pmu)
     }
@@ -205,11 +244,14 @@ impl fmt::Display for Source {
         f.write_str(&self.pmu)?;
         match self.target {
             Target::Uncore(_) if self.driver().placement == Placement::PciDevice => {}
-            Target::Cpu(cpu) | Target::Uncore(cpu) => write!(f, " on CPU{cpu}")?,
+            Target::Cpu(cpu) | Target::Uncore(cpu) | Target::Cgroup(cpu) => {
+                write!(f, " on CPU{cpu}")?
+            }
             Target::Task(0) => f.write_str(" on the command")?,
             Target::Task(thread) => write!(f, " on thread {thread}")?,
             Target::Merged(_) | Target::Cpus(_) => {}
         }
+        self.cgroup.iter().try_for_each(|cgroup| write!(f, " in {}", cgroup.path))?;
         self.device.iter().try_for_each(|device| write!(f, " for {device}"))
     }
 }
@@ -243,6 +285,11 @@ impl Plan {
         let devices: std::collections::BTreeSet<_> =
             self.sources().filter_map(|source| source.device).collect();
         devices.into_iter().collect()
+    }
+
+    /// Whether cgroups are counted in place of the whole host, and not beside it.
+    pub(crate) fn has_only_cgroups(&self) -> bool {
+        self.sources().any(|source| source.cgroup.is_some() && !source.is_nested())
     }
 
     /// Whether the IOMMUs count some devices and not their traffic as a whole.

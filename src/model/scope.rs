@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use crate::model::cgroup::Cgroup;
 use crate::model::driver::Driver;
-use crate::model::host::{Device, Host, Iommu, PciAddress};
+use crate::model::host::{CpuScopes, Device, Host, Iommu, PciAddress};
 use crate::model::sample::{Group, Plan, Source, Target};
 use crate::{Error, Result};
 
@@ -28,6 +29,14 @@ pub enum Division {
     Devices(Vec<PciAddress>),
     /// By the VM or user-space driver that holds a device, whose name this gives for each.
     Vms(BTreeMap<PciAddress, String>),
+    /// By cgroup. If any are named, only into those, whose sum is then `all`.
+    Cgroups(Vec<String>),
+    /// By thread.
+    Thread,
+    /// By core.
+    Core(CpuScopes),
+    /// By the cache that CPUs share.
+    Cache(CpuScopes),
 }
 
 /// A part of a host.
@@ -54,6 +63,16 @@ pub enum Scope {
     Unattributed(String),
     /// The devices of one VM or user-space driver, under its name.
     Vm(String),
+    /// A cgroup's path, as it was given.
+    Cgroup(String),
+    /// `bash-1234`: a thread's id and name.
+    Thread(u32, String),
+    /// `S0-D0-C3`
+    #[allow(missing_docs)]
+    Core { socket: u32, die: u32, core: u32 },
+    /// `S0-D0-L3-ID8`, where the id is the first CPU that shares it.
+    #[allow(missing_docs)]
+    Cache { socket: u32, die: u32, level: u32, id: u32 },
 }
 
 impl fmt::Display for Scope {
@@ -68,6 +87,12 @@ impl fmt::Display for Scope {
             Self::Unattributed(iommu) => write!(f, "{iommu}:unattributed"),
             Self::Device(address) => address.fmt(f),
             Self::All => f.write_str("all"),
+            // A cgroup of this name must not pass for the sum.
+            Self::Cgroup(path) if path == "all" => f.write_str("/all"),
+            Self::Cgroup(path) => f.write_str(path),
+            Self::Thread(id, comm) => write!(f, "{comm}-{id}"),
+            Self::Core { socket, die, core } => write!(f, "S{socket}-D{die}-C{core}"),
+            Self::Cache { socket, die, level, id } => write!(f, "S{socket}-D{die}-L{level}-ID{id}"),
         }
     }
 }
@@ -113,8 +138,11 @@ impl Scope {
 }
 
 impl Division {
-    /// By socket, unless the plan counts nothing but some devices.
+    /// By socket, unless the plan counts nothing but some cgroups or devices.
     pub fn widest(plan: &Plan) -> Self {
+        if plan.has_only_cgroups() {
+            return Self::Cgroups(Vec::new());
+        }
         if plan.has_only_devices() { Self::Devices(plan.devices()) } else { Self::Socket }
     }
 
@@ -125,6 +153,8 @@ impl Division {
             it.scaled && !matches!(it.source.target, Target::Merged(_) | Target::Cpus(_))
         };
         match plan.devices() {
+            _ if plan.has_only_cgroups() => Self::widest(plan),
+            _ if plan.sources().any(|source| source.comm.is_some()) => Self::Thread,
             _ if plan.follows_devices() => Self::EachDevice,
             _ if plan.groups.iter().any(is_instance) => Self::Instance,
             devices if devices.is_empty() || plan.has_only_devices() => Self::widest(plan),
@@ -196,6 +226,10 @@ impl Division {
             },
             _ if self.is_ranked() && (divides || plan.follows_devices()) => Ok(()),
             _ if self.is_ranked() => refuse("single devices".into(), "--per-device"),
+            Self::Cgroups(_) if !divides => refuse("cgroups".into(), "--for-each-cgroup"),
+            Self::Thread if !divides => refuse("single threads".into(), "--per-thread"),
+            Self::Core(_) if !divides => refuse("single cores".into(), "-a and --per-core"),
+            Self::Cache(_) if !divides => refuse("these caches".into(), "-a and --per-cache"),
             _ if plan.has_only_devices() => {
                 refuse("whole IOMMUs, only for some devices".into(), "-a and no --device")
             }
@@ -220,6 +254,23 @@ impl Division {
             (Self::Devices(named), _, device) => {
                 device.filter(|device| named.contains(device)).map(Scope::Device)
             }
+            (Self::Cgroups(named), ..) => {
+                let path = &source.cgroup.as_ref()?.path;
+                (named.is_empty() || named.contains(path)).then(|| Scope::Cgroup(path.clone()))
+            }
+            (Self::Thread, Target::Task(id), _) => {
+                Some(Scope::Thread(id, source.comm.as_deref()?.into()))
+            }
+            _ if source.is_nested() => None,
+            (Self::Core(cpus) | Self::Cache(cpus), target, _) => {
+                let is_core = |scope: &Scope| matches!(scope, Scope::Core { .. });
+                let summed = source
+                    .summed
+                    .as_deref()
+                    .cloned()
+                    .filter(|it| is_core(it) == matches!(self, Self::Core(_)));
+                summed.or_else(|| cpus.get(target.cpu()?))
+            }
             (_, Target::Task(_), _) | (_, _, Some(_)) => None,
             (Self::Socket, ..) => {
                 placed(source.location.socket.map(Scope::Socket), Scope::UnknownSocket)
@@ -230,7 +281,7 @@ impl Division {
             (Self::Instance, Target::Uncore(cpu), _) => {
                 Some(Scope::Pmu(format!("{}:CPU{cpu}", source.pmu)))
             }
-            (Self::Instance, Target::Cpu(cpu), _) => Some(Scope::Cpu(cpu)),
+            (Self::Instance, Target::Cpu(cpu) | Target::Cgroup(cpu), _) => Some(Scope::Cpu(cpu)),
             _ => None,
         }
     }
@@ -238,7 +289,12 @@ impl Division {
     /// Whether a source is a term of `all`. A device's traffic is in its IOMMU's already.
     pub(crate) fn sums(&self, source: &Source, only_devices: bool) -> bool {
         match (self, source.device) {
-            _ if source.is_remainder => false,
+            (Self::Cgroups(named), _) if !named.is_empty() && !source.is_iommu() => {
+                let is_named = |outer| named.iter().any(|it| Cgroup::relative(it) == outer);
+                let cgroup = source.cgroup.as_ref().filter(|it| named.contains(&it.path));
+                cgroup.is_some_and(|it| !Cgroup::ancestors(&it.path).any(is_named))
+            }
+            _ if source.is_remainder || source.is_nested() => false,
             (Self::Devices(named), Some(device)) => named.contains(&device),
             (Self::Devices(_), None) => !source.is_iommu(),
             (_, Some(_)) => only_devices && source.is_iommu(),

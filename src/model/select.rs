@@ -8,6 +8,7 @@ use metrics_dsl::{
 
 use crate::model::builtin::builtin_all;
 use crate::model::driver::is_iommu_event;
+use crate::model::event::core_pmu::core_pmu_of;
 use crate::model::event::name::key;
 use crate::model::host::CpuModel;
 use crate::model::sample::{Header, Plan};
@@ -19,6 +20,8 @@ pub struct Selection {
     metrics: Vec<MetricDef>,
     /// The keys of the events that delay a device.
     costs: HashSet<String>,
+    /// For each metric that needed it, a literal that its events have shown, with the value.
+    pub(crate) assumed: Vec<(String, (&'static str, bool))>,
     zen: Option<Zen>,
     /// What the counts and values are checked against, on this model.
     relations: Vec<RelationDef>,
@@ -37,7 +40,8 @@ impl Selection {
             if offered.peek().is_none() {
                 return Err(not_offered(name, matching[0], cpu, zen));
             }
-            metrics.extend(offered.filter(|metric| taken.insert(&metric.name)));
+            metrics
+                .extend(offered.filter(|metric| taken.insert((&metric.name, core_pmu_of(metric)))));
         }
         Ok(Self::new(catalogue, zen, metrics))
     }
@@ -57,13 +61,18 @@ impl Selection {
         let zen = cpu.zen(catalogue);
         let mut taken = HashSet::new();
         let offered = catalogue.metrics.iter().filter(|metric| metric.models.contains(zen));
-        Self::new(catalogue, zen, offered.filter(|metric| taken.insert(&metric.name)).collect())
+        Self::new(
+            catalogue,
+            zen,
+            offered.filter(|metric| taken.insert((&metric.name, core_pmu_of(metric)))).collect(),
+        )
     }
 
     fn new(catalogue: &Catalogue, zen: Option<Zen>, metrics: Vec<&MetricDef>) -> Self {
         let costs = catalogue.events.iter().filter(|e| e.cost && e.models.contains(zen));
         Self {
             metrics: metrics.into_iter().cloned().collect(),
+            assumed: Vec::new(),
             costs: costs.map(|event| key(&event.name)).collect(),
             zen,
             relations: relations_on(builtin_all(), zen),
@@ -94,6 +103,10 @@ impl Selection {
     /// The metrics, in the order in which they were asked for.
     pub fn metrics(&self) -> &[MetricDef] {
         &self.metrics
+    }
+
+    pub(crate) fn metrics_mut(&mut self) -> &mut [MetricDef] {
+        &mut self.metrics
     }
 
     /// Drops the metrics that `keep` refuses.
@@ -153,9 +166,13 @@ impl EventSet {
         self.0.iter()
     }
 
+    pub fn has(&self, event: &str) -> bool {
+        self.0.contains(&key(event))
+    }
+
     /// The events of `metric` that are not among them.
     pub fn lacks<'m>(&self, metric: &'m MetricDef) -> Vec<&'m str> {
-        metric.formula.events().filter(|event| !self.0.contains(&key(event))).collect()
+        metric.formula.events().filter(|event| !self.has(event)).collect()
     }
 
     pub fn suffices_for(&self, metric: &MetricDef) -> bool {

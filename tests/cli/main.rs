@@ -15,11 +15,14 @@ mod live;
 mod memory;
 mod overwriting;
 mod perf_input;
+mod perf_names;
+mod perf_text;
 mod reading;
 mod recording;
 mod release;
 mod replay;
 mod sysfs;
+mod tasks;
 mod usage;
 mod values;
 

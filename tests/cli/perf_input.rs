@@ -21,7 +21,7 @@ const JSON: &str = r#"{"counter-value" : "250.000000", "unit" : "", "event" : "a
 "#;
 
 /// Evaluates one formula in perf's syntax, as the metric `m`.
-fn formula(text: &str, output: &str, arguments: &str) -> Outcome {
+pub fn formula(text: &str, output: &str, arguments: &str) -> Outcome {
     let scratch = scratch_with(output);
     let metric =
         serde_json::json!([{"MetricName": "m", "MetricExpr": text, "BriefDescription": "A test"}]);
@@ -154,9 +154,9 @@ fn what_could_be_misread_is_refused_with_its_line() {
         ),
         (CSV.replace("750,", "###750,"), "line 5: `#` stands before"),
         (JSON.replacen('{', r#"{"iommu" : "amd_iommu_0", "#, 1), "metric-eval's own output"),
-        (CSV.repeat(2), "line 7: a second run"),
         (JSON[..60].to_owned(), "line 1: this count is cut off"),
-        ("5,,page-faults,/a,9,100.00,,\n".to_owned(), "cgroup"),
+        ("5::page-faults:u:9:100.00::\n".to_owned(), "may be a cgroup"),
+        (format!("{CSV}{JSON}"), "line 7: this is perf's -j, after its -x ','"),
     ] {
         replay(text, "").assert_refused(1, &[words]);
     }
@@ -168,7 +168,7 @@ fn steady(times: &[u32]) -> String {
     times.iter().map(|time| format!("{time}.000000000,1000,,page-faults,9,100.00,,\n")).collect()
 }
 
-fn values(run: &Outcome) -> Vec<Option<f64>> {
+pub fn values(run: &Outcome) -> Vec<Option<f64>> {
     run.rows().series("all", "m").iter().map(|row| row["value"].as_f64()).collect()
 }
 
@@ -233,4 +233,44 @@ fn what_cannot_be_told_from_the_lines_gets_a_warning() {
     let one = replay(undated.replace("amd_iommu/", "amd_iommu_3/"), "-M iommudte");
     assert_eq!(one.rows().scopes(), ["amd_iommu_3", "all"]);
     one.assert_said(&["the host may have more"]);
+}
+
+#[test]
+fn a_short_log_gives_the_right_rate_or_none() {
+    let line = |(time, count, runtime): (&str, u32, u32)| {
+        format!("{time},{count},,page-faults,{runtime}000000,100.00,,\n")
+    };
+    let rate = |text: String| formula("faults / duration_time", &text, "");
+    // Two CPUs, at 1000 faults a second.
+    let tail = rate([("3.000000000", 1000, 2000), ("3.500000000", 500, 1000)].map(line).concat());
+    assert_eq!(values(&tail), [Some(1000.0)]);
+    let whole = rate([("1.000000000", 1000, 2000), ("1.250000000", 250, 500)].map(line).concat());
+    assert_eq!(values(&whole), [Some(1000.0); 2]);
+
+    let last = rate(line(("57.060000000", 1000, 2000)));
+    assert_eq!(Rows::parse(&last.stdout).missing("all", "m"), "not-recorded");
+    last.assert_said(&["mid-run"]);
+
+    let per_cpu =
+        |time| format!("{time}.0,CPU0,1,,faults,9,100.00,,\n{time}.0,CPU1,2,,faults,9,100.00,,\n");
+    let cut_into = rate("7.0,CPU1,2,,faults,9,100.00,,\n".to_owned() + &per_cpu(8) + &per_cpu(9));
+    assert_eq!(values(&cut_into), [Some(3.0); 2]);
+}
+
+#[test]
+fn a_summary_is_read_only_where_its_intervals_are_gone() {
+    let summary =
+        "summary,2000,,page-faults,9,100.00,,\nsummary,9,,amd_iommu/tlb_inv/,9,100.00,,\n";
+    assert_eq!(values(&formula("faults", &(steady(&[1, 2]) + summary), "-I 0")), [Some(2000.0)]);
+    assert_eq!(values(&formula("faults", summary, "")), [Some(2000.0)]);
+    formula("amd_iommu@tlb_inv@", summary, "").assert_said(&["--summary", "no metric has a value"]);
+}
+
+#[test]
+fn runs_in_one_file_are_never_added_up() {
+    let rows = replay(CSV.to_owned() + &CSV.replace("750,", "250,"), "-M iommudte -I 0").rows();
+    let rates = rows.series("all", MISS_RATE);
+    assert_eq!(Vec::from_iter(rates.iter().map(|row| row["value"].clone())), [25.0, 50.0]);
+    let logs = steady(&[1, 2, 3]) + &steady(&[1, 2]);
+    assert_eq!(values(&formula("faults", &logs, "-I 0")), [Some(3000.0), Some(2000.0)]);
 }

@@ -5,9 +5,9 @@ use crate::*;
 #[test]
 fn a_flag_of_perfs_that_we_lack_is_refused_by_name() {
     for (arguments, flag) in [
-        ("-e cycles", "-e"),
+        ("-i", "-i"),
         ("-ar 3 true", "-r"),
-        ("--per-core", "--per-core"),
+        ("--per-die", "--per-die"),
         ("--td-level=2", "--td-level"),
     ] {
         scratch()

@@ -72,6 +72,11 @@ impl GenericEvent {
         }
     }
 
+    /// The hardware or software event with this config.
+    pub fn numbered(kind: GenericType, config: u64) -> Option<Self> {
+        NAMED.iter().any(|it| (it.0, it.1) == (kind, config)).then_some(Self { kind, config })
+    }
+
     /// `cache-operation-result`, where one of the last two may be left out.
     fn cache(name: &str) -> Option<Self> {
         let (cache, rest) = take_word(&CACHES, name).filter(|(_, rest)| !rest.is_empty())?;

@@ -9,6 +9,7 @@ use super::ledger::Ledger;
 use super::sums::Sums;
 use super::{Row, ScopeRows};
 use crate::model::driver::total_event;
+use crate::model::scope::Scope;
 
 /// The metrics, and after them the thresholds that read more events than their metric.
 ///
@@ -57,7 +58,12 @@ impl Formulas {
                 (0..).zip(&self.metrics).filter(|(at, it)| layout.applies[*at] && wanted(it));
             let rows: Vec<_> = metrics.map(|(metric, _)| Row::blank(metric)).collect();
             let (scope, name) = (layout.scope.clone(), layout.scope.to_string());
-            (!rows.is_empty()).then_some(ScopeRows { scope, name, rows, layout: number })
+            (!rows.is_empty() || scope == Scope::All).then_some(ScopeRows {
+                scope,
+                name,
+                rows,
+                layout: number,
+            })
         };
         layouts.iter().enumerate().filter_map(blank).collect()
     }

@@ -1,10 +1,11 @@
 //! Which tallies are summed into each row.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use metrics_dsl::Missing;
+use metrics_dsl::{MetricDef, Missing};
 
 use super::ledger::{Account, Ledger};
+use crate::model::event::core_pmu::core_pmu_of;
 use crate::model::host::Host;
 use crate::model::sample::{Source, Target};
 use crate::model::scope::{Division, Scope};
@@ -12,9 +13,9 @@ use crate::model::scope::{Division, Scope};
 /// The tallies that make one event's count in one scope, or why there is no such count.
 pub(super) type Terms = Result<Sum, Missing>;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Sum {
-    pub tallies: Vec<(usize, Target)>,
+    pub tallies: Vec<usize>,
     /// See [`Count::instances`](super::Count::instances).
     pub instances: Option<usize>,
 }
@@ -26,7 +27,7 @@ impl Sum {
             _ => Some(source.pmu.clone()),
         };
         let pmus: Option<HashSet<String>> = terms.iter().map(pmu).collect();
-        let tallies = terms.iter().map(|(tally, source)| (*tally, source.target)).collect();
+        let tallies = terms.iter().map(|(tally, _)| *tally).collect();
         Self { tallies, instances: pmus.map(|pmus| pmus.len()) }
     }
 }
@@ -83,6 +84,25 @@ pub(super) fn lay_out(ledger: &Ledger, division: &Division, host: &Host) -> Vec<
         }
     }
     layouts
+}
+
+/// Moves the metrics that are defined for one core PMU of a hybrid CPU to a scope of its name.
+/// Any larger scope would have two values under one metric's name.
+pub(super) fn split_by_core_pmu(layouts: &mut Vec<ScopeLayout>, metrics: &[MetricDef]) {
+    let pmus: BTreeSet<_> = metrics.iter().filter_map(core_pmu_of).collect();
+    for pmu in pmus {
+        let is_own = |at: usize| metrics.get(at).and_then(core_pmu_of) == Some(pmu);
+        for ScopeLayout { scope, terms, applies } in layouts.iter_mut() {
+            let has_one_pmu = matches!(scope, Scope::Cpu(_) | Scope::Core { .. });
+            for (at, applies) in applies.iter_mut().enumerate().filter(|(at, _)| is_own(*at)) {
+                *applies &= has_one_pmu && terms[at].iter().any(Result::is_ok);
+            }
+        }
+        let Some(terms) = layouts.last().map(|all| all.terms.clone()) else { return };
+        let applies = (0..terms.len()).map(is_own).collect();
+        let own = ScopeLayout { scope: Scope::Pmu(pmu.to_owned()), terms, applies };
+        layouts.insert(layouts.len() - 1, own);
+    }
 }
 
 /// Where a source's counts go.

@@ -139,11 +139,19 @@ impl Evaluator {
     pub fn rows(&mut self) -> Rows<'_> {
         let Some(Span { start_ns, end_ns, wall_ns }) = self.span else {
             let metrics = &self.formulas.metrics;
-            return Rows { start_ns: 0, end_ns: 0, metrics, scopes: &[], finer: &[] };
+            return Rows {
+                start_ns: 0,
+                end_ns: 0,
+                metrics,
+                scopes: &[],
+                finer: &[],
+                is_summary: false,
+            };
         };
         if std::mem::take(&mut self.is_outdated) {
             for part in [&mut self.shown].into_iter().chain(&mut self.finer) {
                 part.layouts = layout::lay_out(&self.ledger, &part.division, &self.host);
+                layout::split_by_core_pmu(&mut part.layouts, &self.formulas.metrics);
                 part.scopes = self.formulas.blank_scopes(&part.layouts, part.wanted);
             }
             self.finer.iter_mut().for_each(|it| it.scopes.retain(|it| it.scope != Scope::All));
@@ -169,6 +177,7 @@ impl Evaluator {
             metrics: &self.formulas.metrics,
             scopes: &self.shown.scopes,
             finer,
+            is_summary: false,
         }
     }
 

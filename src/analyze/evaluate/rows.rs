@@ -20,6 +20,8 @@ pub struct Rows<'a> {
     pub metrics: &'a [MetricDef],
     /// The scopes in the order in which they are shown, `all` last.
     pub scopes: &'a [ScopeRows],
+    /// Whether it is the total of intervals that have been printed.
+    pub(crate) is_summary: bool,
     /// The IOMMUs that are not scopes of their own, with the metrics that have a threshold. An
     /// average can hide one that is past it.
     pub(crate) finer: &'a [ScopeRows],

@@ -5,7 +5,6 @@ use metrics_dsl::{Formula, Input, Missing, Number, Scratch, Value};
 use super::Count;
 use super::layout::{Sum, Terms};
 use super::ledger::Ledger;
-use crate::model::sample::Target;
 
 /// The inputs of one formula in one scope.
 ///
@@ -45,10 +44,10 @@ impl Sums {
         for terms in terms {
             let mut sum = |Sum { tallies, instances }: &Sum| {
                 let (mut value, mut rate, mut running_ns, mut coverage) = (0.0, 0.0, 0.0, 1f64);
-                for &(tally, target) in tallies {
+                for &tally in tallies {
                     let total = ledger.totals[tally]?;
                     // A task's counters are enabled only while it runs.
-                    let is_task = matches!(target, Target::Task(_));
+                    let is_task = ledger.tallies[tally].follows_tasks;
                     let window_ns = if is_task { wall_ns as f64 } else { total.enabled_ns };
                     value += total.count;
                     rate += total.count / window_ns;

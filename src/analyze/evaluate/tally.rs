@@ -16,7 +16,7 @@ pub(super) struct ReadFormat {
 impl ReadFormat {
     pub fn of(group: &Group) -> Self {
         Self {
-            task: matches!(group.source.target, Target::Task(_)),
+            task: group.source.follows_tasks(),
             impossible_count: group.source.driver().impossible_count,
             scaled: group.scaled,
             user_only: group.user_only,
@@ -67,10 +67,13 @@ pub(super) struct Tally {
     dormant_ns: f64,
     /// The wall time of the intervals in which the source was in the plan.
     present_ns: u64,
+    /// The part of `unmeasured_ns` that is wall time, since no enabled time was read.
+    lost_ns: u64,
     /// The events a nanosecond in the last interval that had a count, within the present plan.
     pub last_rate: f64,
     measured: bool,
     missing: Option<Missing>,
+    pub follows_tasks: bool,
     pub user_only: bool,
 }
 
@@ -121,6 +124,7 @@ impl Tally {
                 self.running_ns += reading.running_ns as f64;
                 self.present_ns = self.present_ns.saturating_add(wall_ns);
                 self.measured = true;
+                self.follows_tasks = format.task;
                 self.user_only |= format.user_only;
             }
             // Its task slept, as far as perf's output tells. That adds nothing to a total.
@@ -137,6 +141,7 @@ impl Tally {
 
     pub fn miss(&mut self, reason: Missing, enabled_ns: Option<u64>, wall_ns: u64) {
         self.unmeasured_ns += enabled_ns.unwrap_or(wall_ns) as f64;
+        self.lost_ns = self.lost_ns.saturating_add(if enabled_ns.is_some() { 0 } else { wall_ns });
         self.present_ns = self.present_ns.saturating_add(wall_ns);
         self.missing = Some(reason);
     }
@@ -152,7 +157,7 @@ impl Tally {
         let counted_ns = wall_ns.saturating_sub(uncounted_ns);
         if uncounted_ns == 0
             || counted_ns == 0
-            || !matches!(target, Target::Cpu(_) | Target::Cpus(_))
+            || !matches!(target, Target::Cpu(_) | Target::Cpus(_) | Target::Task(_))
         {
             return self.total(target, wall_ns);
         }
@@ -172,16 +177,27 @@ impl Tally {
         if !self.measured || (measured_ns == 0.0 && unmeasured_ns > 0.0) {
             return Err(self.missing.unwrap_or(Missing::NeverScheduled));
         }
+        if self.follows_tasks && self.present_ns > self.lost_ns {
+            // Its counters would have been enabled for their usual share of that time.
+            let share = measured_ns / (self.present_ns - self.lost_ns) as f64;
+            unmeasured_ns -= (1.0 - share) * self.lost_ns as f64;
+        }
         measured_ns += self.dormant_ns;
         running_ns += self.dormant_ns;
         if unmeasured_ns > 0.0 {
             count *= (measured_ns + unmeasured_ns) / measured_ns;
         }
         match target {
-            // A CPU is out of the plan while it is offline, and then it does nothing.
-            Target::Cpu(_) | Target::Cpus(_) => {
+            // A CPU is out of the plan while it is offline, and a thread while perf omits its zeros.
+            Target::Cpu(_) | Target::Cpus(_) | Target::Task(_) => {
                 measured_ns += absent_ns;
                 running_ns += absent_ns;
+            }
+            // Its enabled time is no measure of the wall time in which it was counted.
+            Target::Cgroup(_) if absent_ns > 0.0 && self.present_ns > 0 => {
+                let stretch = absent_ns / self.present_ns as f64;
+                count *= 1.0 + stretch;
+                unmeasured_ns += stretch * (measured_ns + unmeasured_ns);
             }
             _ if absent_ns > 0.0 && measured_ns > 0.0 => {
                 count *= 1.0 + absent_ns / (measured_ns + unmeasured_ns);

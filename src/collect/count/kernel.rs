@@ -2,19 +2,21 @@
 
 use std::fmt::Debug;
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
 use std::time::Instant;
 
 use rustix::io::Errno;
 
 use crate::collect::sys::perf::bindings::{self as abi, perf_event_attr};
-use crate::collect::sys::perf::{disable, enable, open, set_filter};
+use crate::collect::sys::perf::{disable, enable, open, open_with, set_filter};
 use crate::model::sample::Reading;
 
 /// What a group is opened on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Place {
     Cpu(u32),
+    /// The tasks of the cgroup whose folder is open as this descriptor, on one CPU.
+    Cgroup(RawFd, u32),
     /// A thread, and all that it starts.
     Thread(u32),
     /// The programs that this thread starts, from their `exec` on.
@@ -80,9 +82,11 @@ impl Kernel for Linux {
     ) -> Result<Box<dyn Counters>, OpenFailure> {
         let (pid, cpu) = match place {
             Place::Cpu(cpu) => (-1, cpu as i32),
+            Place::Cgroup(folder, cpu) => (folder, cpu as i32),
             Place::Thread(thread) => (thread as i32, -1),
             Place::Command | Place::Myself => (0, -1),
         };
+        let flags = if let Place::Cgroup(..) = place { abi::PERF_FLAG_PID_CGROUP } else { 0 };
         let mut events: Vec<OwnedFd> = Vec::with_capacity(attrs.len() + 1);
         for (position, mut attr) in attrs.iter().copied().enumerate() {
             attr.set_inherit(matches!(place, Place::Thread(_) | Place::Command).into());
@@ -93,7 +97,7 @@ impl Kernel for Linux {
             } else {
                 attr.set_pinned(0);
             }
-            let event = open(&mut attr, pid, cpu, events.first().map(AsFd::as_fd));
+            let event = open_with(flags, &mut attr, pid, cpu, events.first().map(AsFd::as_fd));
             events.push(event.map_err(|error| OpenFailure { position, error })?);
         }
         let empty = || OpenFailure { position: 0, error: io::ErrorKind::InvalidInput.into() };

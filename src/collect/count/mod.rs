@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use metrics_dsl::{Catalogue, MetricDef};
 
+mod cgroups;
 mod context;
 mod demand;
 mod describe;
@@ -16,6 +17,7 @@ mod search;
 mod targets;
 
 use crate::collect::event::Resolver;
+use crate::collect::host::cgroups::{CgroupQuery, FoundCgroup};
 use crate::collect::host::{Sysfs, topology};
 use crate::collect::probe::Probes;
 use crate::collect::process;
@@ -69,6 +71,10 @@ pub struct Request {
     /// The time from one sample to the next, in which every group should get a time slice. With `None`,
     /// samples are taken only when [`Session::is_undisturbed`] denies.
     pub period: Option<Duration>,
+    /// Count these cgroups on the subject's CPUs.
+    pub(crate) cgroups: Option<CgroupQuery>,
+    /// Keep the subject's threads apart.
+    pub(crate) per_thread: bool,
     /// The only IOMMU on which [`Traffic::Busiest`] searches.
     pub(crate) only_search: Option<String>,
 }
@@ -85,6 +91,8 @@ pub struct Session {
     request: Request,
     cpus: Vec<Cpu>,
     online: Option<OnlineWatch>,
+    cgroups: Vec<FoundCgroup>,
+    cgroups_listed: Instant,
     demands: Vec<Demand>,
     /// The events that the host does not know.
     unknown: Vec<Gap>,
@@ -144,6 +152,8 @@ impl Session {
         let mut session = Self {
             kernel,
             sysfs: resolver.sysfs().clone(),
+            cgroups: request.cgroups.as_ref().map_or(Ok(Vec::new()), CgroupQuery::find)?,
+            cgroups_listed: now,
             request,
             cpus: host.cpus.clone(),
             online: None,
@@ -160,7 +170,7 @@ impl Session {
         };
         let mut contexts = session.uncore_contexts(host);
         contexts.extend(session.core_contexts());
-        if contexts.iter().any(|context| matches!(context.source.target, Target::Cpu(_))) {
+        if contexts.iter().any(|context| context.source.target.cpu().is_some()) {
             session.online = OnlineWatch::new(&session.sysfs);
         }
         session.add(contexts)?;
@@ -263,6 +273,9 @@ impl Session {
             }
         });
         outcome?;
+        if !last {
+            self.follow_cgroups()?;
+        }
         let replugged = self.online.as_mut().is_some_and(OnlineWatch::has_changed);
         if replugged || self.contexts.iter().any(|context| context.dead) {
             self.follow_cpus()?;
@@ -290,23 +303,24 @@ impl Session {
         let before = std::mem::replace(&mut self.cpus, topology::cpus(&self.sysfs)?);
         let cpus = &self.cpus;
         self.contexts.retain(|context| match context.source.target {
-            Target::Cpu(cpu) => !context.dead && location_of(cpus, cpu).is_some(),
+            Target::Cpu(cpu) | Target::Cgroup(cpu) => {
+                !context.dead && location_of(cpus, cpu).is_some()
+            }
             _ => true,
         });
         let open: HashSet<_> = self.contexts.iter().map(|context| context.source.clone()).collect();
         let mut contexts = self.core_contexts();
         contexts.retain(|context| {
-            matches!(context.source.target, Target::Cpu(_)) && !open.contains(&context.source)
+            context.source.target.cpu().is_some() && !open.contains(&context.source)
         });
 
         // A CPU that has come online worked uncounted, so no sum over CPUs is whole.
         let is_new = |context: &Context| {
-            matches!(context.source.target,
-            Target::Cpu(cpu) if location_of(&before, cpu).is_none())
+            context.source.target.cpu().is_some_and(|cpu| location_of(&before, cpu).is_none())
         };
         if contexts.iter().any(is_new) {
             let groups = self.sample.plan.groups.iter().zip(&mut self.sample.readings);
-            let on_cpus = groups.filter(|(group, _)| matches!(group.source.target, Target::Cpu(_)));
+            let on_cpus = groups.filter(|(group, _)| group.source.target.cpu().is_some());
             on_cpus.for_each(|(_, reading)| *reading = None);
         }
         let first_new = self.contexts.len();

@@ -5,6 +5,7 @@ use super::{Session, Subject, Traffic};
 use crate::collect::event::{Instance, Reach};
 use crate::collect::host::class_folder;
 use crate::collect::host::topology::locate_uncore;
+use crate::collect::process::threads;
 use crate::model::driver::{Driver, Placement};
 use crate::model::host::{Cpu, Device, Host, Location, PciAddress};
 use crate::model::sample::{Source, Target};
@@ -34,9 +35,31 @@ impl Session {
                 if !matches!((target, reach), (Target::Cpu(cpu), Some(cpus)) if !cpus.contains(*cpu))
                 {
                     let source = Source::new(&instance.name, *target, *location);
-                    contexts.push(Context::new(demand, source, instance.kind));
+                    contexts.extend(self.divide_tasks(demand, source, instance.kind));
                 }
             }
+        }
+        contexts
+    }
+
+    /// The contexts of one CPU or thread: its own, or one for each cgroup, or both.
+    fn divide_tasks(&self, demand: usize, mut source: Source, pmu_type: u32) -> Vec<Context> {
+        let mut contexts = Vec::new();
+        match source.target {
+            Target::Task(thread) if self.request.per_thread => {
+                source.comm = Some(threads::comm(thread).into())
+            }
+            Target::Cpu(cpu) => contexts.extend(self.cgroups.iter().map(|found| {
+                let (target, cgroup) = (Target::Cgroup(cpu), Some(found.cgroup.clone().into()));
+                let source = Source { target, cgroup, ..source.clone() };
+                let mut context = Context::new(demand, source, pmu_type);
+                context.cgroup_folder = Some(found.folder.clone());
+                context
+            })),
+            _ => {}
+        }
+        if self.request.cgroups.as_ref().is_none_or(|query| query.always_on) {
+            contexts.insert(0, Context::new(demand, source, pmu_type));
         }
         contexts
     }

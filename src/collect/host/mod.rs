@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+pub(crate) mod cgroups;
 mod cpu_model;
 mod device;
 pub(crate) mod literals;
@@ -62,7 +63,13 @@ impl Host {
             other_devices: Vec::new(),
             cpus,
             settings: BTreeMap::new(),
+            topology: Vec::new(),
         })
+    }
+
+    /// Adds the CPUs' cores and caches, which take a dozen reads for each CPU.
+    pub(crate) fn read_topology(&mut self, sysfs: &Sysfs) {
+        self.topology = self.cpus.iter().map(|cpu| topology::of_cpu(sysfs, cpu.id)).collect();
     }
 
     /// The devices that `names` stand for, each once: PCI addresses, interfaces or block devices.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::sysfs::{self, Sysfs};
 use crate::model::driver::Placement;
-use crate::model::host::{Cpu, CpuList, Location, location_of};
+use crate::model::host::{Cpu, CpuList, CpuTopology, Location, location_of};
 use crate::{Context, Result};
 
 pub(crate) const CPU_FOLDER: &str = "devices/system/cpu";
@@ -34,6 +34,25 @@ pub(crate) fn cpus(sysfs: &Sysfs) -> Result<Vec<Cpu>> {
         }
     }
     Ok(cpus)
+}
+
+pub(super) fn of_cpu(sysfs: &Sysfs, cpu: u32) -> CpuTopology {
+    let folder = sysfs.sys(CPU_FOLDER).join(format!("cpu{cpu}"));
+    let cache = |index: u32| {
+        let cache = folder.join(format!("cache/index{index}"));
+        sysfs::read(cache.join("type")).filter(|kind| kind != "Instruction")?;
+        let first = sysfs::parse::<CpuList>(cache.join("shared_cpu_list"))?.iter().next()?;
+        Some((sysfs::parse(cache.join("level"))?, first))
+    };
+    CpuTopology {
+        cpu,
+        die: sysfs::parse(folder.join("topology/die_id")).unwrap_or(0),
+        core: sysfs::parse(folder.join("topology/core_id")),
+        caches: sysfs::numbered(folder.join("cache"), "index")
+            .into_iter()
+            .filter_map(cache)
+            .collect(),
+    }
 }
 
 /// Where the PCI device in `folder` sits: on the one socket that all its local CPUs are on.

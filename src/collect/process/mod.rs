@@ -8,6 +8,7 @@ mod command;
 mod impatient;
 mod privileged;
 mod signals;
+pub(crate) mod threads;
 mod watched;
 
 pub use command::{Child, ChildOutput};

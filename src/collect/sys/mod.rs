@@ -8,6 +8,7 @@ use std::process::Command;
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 pub mod perf;
+pub(crate) mod regex;
 pub mod ring;
 
 /// Whether this process was started with `signal` ignored, as `nohup` does for SIGHUP.

@@ -15,9 +15,20 @@ pub fn open(
     cpu: i32,
     leader: Option<BorrowedFd<'_>>,
 ) -> io::Result<OwnedFd> {
+    open_with(0, attr, pid, cpu, leader)
+}
+
+/// The same with further flags. With `PERF_FLAG_PID_CGROUP`, `pid` is the descriptor of a cgroup.
+pub(crate) fn open_with(
+    flags: u32,
+    attr: &mut perf_event_attr,
+    pid: i32,
+    cpu: i32,
+    leader: Option<BorrowedFd<'_>>,
+) -> io::Result<OwnedFd> {
     attr.size = size_of::<perf_event_attr>() as u32;
     let leader = leader.map_or(-1, |fd| fd.as_raw_fd());
-    let flags = bindings::PERF_FLAG_FD_CLOEXEC.into();
+    let flags = (flags | bindings::PERF_FLAG_FD_CLOEXEC).into();
     // SAFETY: `attr` is valid for reads and writes of the size that it states.
     let fd = unsafe { perf_event_open_sys::perf_event_open(attr, pid, cpu, leader, flags) };
     // SAFETY: a descriptor that the call returns is new, so nothing else owns it.

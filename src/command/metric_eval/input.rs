@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 
 use crate::command::cli::notify;
 use crate::command::progress;
+use metrics_dsl::perf_names::LITERALS;
+
 use crate::store::replay::{Replay, Time, TimeRange};
 use crate::{Error, Result};
 
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct ReplayArgs {
-    /// Read recordings, a folder of them, or the output of `perf stat -j` or `-x`; `-` is stdin
+    /// Read recordings, a folder of them, or the output of `perf stat`; `-` is stdin
     #[arg(long, value_name = "PATH", num_args = 1..)]
     replay: Vec<PathBuf>,
     /// Skip what is before this: seconds since the start, 03:10, '2026-12-20 03:10' or RFC 3339
@@ -19,6 +21,19 @@ pub struct ReplayArgs {
     /// Skip what is after this
     #[arg(long, value_name = "TIME")]
     to: Option<Time>,
+    /// The value of a literal that perf's output does not hold, such as smt_on=1
+    #[arg(long, value_name = "NAME=VALUE", value_parser = literal)]
+    literal: Vec<(String, f64)>,
+}
+
+fn literal(text: &str) -> std::result::Result<(String, f64), String> {
+    let (name, value) = text.split_once('=').ok_or("give NAME=VALUE")?;
+    let name = name.trim().trim_start_matches('#').to_ascii_lowercase();
+    if !LITERALS.contains(&&*name) {
+        return Err(format!("the literals are {}", LITERALS.join(", ")));
+    }
+    let value = value.trim().parse().ok().filter(|value: &f64| value.is_finite());
+    Ok((name, value.ok_or("its value must be a number")?))
 }
 
 impl ReplayArgs {
@@ -38,9 +53,10 @@ impl ReplayArgs {
             )));
         }
         match paths[..] {
+            [] if !self.literal.is_empty() => Err(Error::usage("--literal is for --replay")),
             [] if range == TimeRange::ALL => Ok(None),
             [] => Err(Error::usage("--from and --to are for --replay")),
-            _ => open(&paths, range).map(Some),
+            _ => Ok(Some(open(&paths, range)?.with_literals(&self.literal))),
         }
     }
 

@@ -8,6 +8,7 @@ use crate::model::error::ErrorKind;
 use crate::{Error, Result};
 use clap::{CommandFactory, Parser, Subcommand};
 
+mod cgroups;
 mod commentary;
 mod compare;
 mod diagnose;

@@ -62,8 +62,7 @@ pub(crate) struct IommuDriver {
     pub class_name: fn(instance: &str) -> String,
     /// The terms that keep a counter to the DeviceIDs that equal `id` in the bits of `mask`.
     pub filter_terms: fn(id: u16, mask: u16) -> String,
-    /// The field that selects an event, and each event whose role is not [`Role::Other`], by its
-    /// name and by its number in that field.
+    /// The field that selects an event, and each event by its name and by its number in that field.
     pub selector: &'static str,
     pub roles: &'static [(&'static str, u64, Role)],
 }

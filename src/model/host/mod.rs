@@ -9,6 +9,7 @@ mod cpu_model;
 mod device;
 mod location;
 mod pci;
+mod topology;
 
 pub use cpu_list::CpuList;
 pub use cpu_model::CpuModel;
@@ -17,6 +18,8 @@ pub(crate) use device::{Domain, DomainTypes};
 pub(crate) use location::location_of;
 pub use location::{Cpu, Location};
 pub use pci::PciAddress;
+pub use topology::CpuScopes;
+pub(crate) use topology::CpuTopology;
 
 pub use super::driver::IOMMU_PMU;
 
@@ -42,6 +45,9 @@ pub struct Host {
     pub(crate) other_devices: Vec<Device>,
     /// The IOMMU mode, the kernel's command line, SMT and huge pages.
     pub settings: BTreeMap<String, String>,
+    /// Its CPUs' cores and caches, where they were read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) topology: Vec<CpuTopology>,
 }
 
 /// An IOMMU.

@@ -1,81 +1,88 @@
-//! Makes a sample of one interval's lines, leaving out what perf is known to get wrong.
+//! Makes a sample of one batch, leaving out what perf is known to get wrong.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use metrics_dsl::Missing;
+use metrics_dsl::perf_names::EventName;
 
-use super::line::{ALWAYS_RUNNING, Count, CountLine};
-use crate::model::driver::{Driver, is_iommu_event, pmu_family};
+use super::batches::Batch;
+use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Time};
+use super::spelling::Spelling;
+use crate::model::cgroup::Cgroup;
+use crate::model::driver::{Driver, Placement};
 use crate::model::event::Refusal;
-use crate::model::event::name::{EventName, Form};
-use crate::model::host::{IOMMU_PMU, Location};
+use crate::model::host::Location;
 use crate::model::sample::{Gap, Group, Plan, Reading, Source, Target};
 
 #[derive(Debug, Default)]
 pub(super) struct Interval {
-    pub end_ns: u64,
+    /// 0 if it is not known.
+    pub length_ns: u64,
     pub plan: Plan,
     pub readings: Vec<Option<Reading>>,
+
     pub warnings: Vec<String>,
 }
 
+/// A line, with its event's name understood.
+struct Row<'b> {
+    line: &'b CountLine,
+    name: &'b Spelling,
+    user_only: bool,
+}
+
 /// Events that perf printed one after another with the same times, and so counted together.
-struct Run {
+struct Counted {
     group: Group,
     counts: Vec<u64>,
-    runtime_ns: u64,
-    running: u64,
-    dormant: bool,
+    times: Times,
     /// perf measures `duration_time` anew for each metric, and prints it after its events.
     duration_ns: Option<u64>,
 }
 
-pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
+#[derive(Clone, Copy, PartialEq)]
+struct Times {
+    runtime_ns: Option<u64>,
+    running: u64,
+    dormant: bool,
+}
+
+/// `length_ns` is an interval's; a whole run tells its own.
+pub(super) fn assemble(batch: &Batch, length_ns: Option<u64>) -> Interval {
     let mut interval = Interval::default();
-    let time_ns = lines.first().and_then(|line| line.time_ns);
-    let iommu_fault = iommu_fault(&lines);
-    interval.warn_of(&lines);
-    let mut runs: Vec<Run> = Vec::new();
-    let (mut last_run, mut numbers) = (HashMap::<Source, usize>::new(), HashMap::new());
-    let (mut longest_ns, mut untimed, mut gaps) = (0, 0, HashSet::new());
-    for line in lines {
-        if let (Form::Bare("duration_time"), Count::Counted(ns)) =
-            (EventName::parse(&line.event).form, &line.count)
-        {
-            runs[untimed..]
-                .iter_mut()
-                .for_each(|run| run.duration_ns = Some(*ns).filter(|ns| *ns > 0));
-            (longest_ns, untimed) = (longest_ns.max(*ns), runs.len());
-            continue;
-        }
-        // A socket on which the PMU is not opened has a line all the same.
-        if line.counters == Some(0) {
-            continue;
-        }
-        let next_number = numbers.len() as u32;
-        let number = *numbers.entry(line.place.clone()).or_insert(next_number);
-        let (source, event, user_only) = identify(&line, number);
-        if source.is_iommu() && !line.place.is_empty() && !line.place.starts_with("CPU") {
-            interval.warn("perf books every IOMMU to the socket of CPU 0, so only `all` is given");
-        }
-        let unsupported = |cause: String| Refusal::new(Missing::Unsupported, cause);
-        let count = match (&line.count, iommu_fault.filter(|_| source.is_iommu())) {
-            (Count::NotSupported, _) => Err(unsupported("perf says it is not supported".into())),
-            (_, Some(fault)) => Err(Refusal::new(Missing::Invalid, fault).with_help(
-                "count it with `metric-eval --record`, or in one plain run of `perf stat -a`",
-            )),
-            _ if user_only && EventName::parse(&event).is_kernel_only() => Err(Refusal::new(
-                Missing::NoPermission,
-                "perf counted only user space, and it happens in the kernel",
-            )),
-            (Count::InUnit(unit), _) => {
-                Err(unsupported(format!("perf has turned its count into {unit}")))
+    let names = names(batch);
+    // A socket on which the PMU is not opened has a line all the same.
+    let lines = batch.counts.iter().filter(|line| line.counters != Some(0));
+    let mut rows = Vec::from_iter(lines.filter_map(|line| {
+        let (name, user_only) = names.get(&*line.event)?;
+        Some(Row { line, name, user_only: *user_only })
+    }));
+    interval.warn_of_repeats(batch);
+    interval.drop_merged_instances(&mut rows);
+
+    let faults = perf_faults(&rows);
+    let mut sources = Sources::new(&rows);
+
+    let mut groups: Vec<Counted> = Vec::new();
+    let (mut last_group, mut gaps) = (HashMap::<Source, usize>::new(), HashSet::new());
+    let (mut longest_ns, mut untimed) = (None, 0);
+    for row in &rows {
+        let Row { line, name, user_only } = *row;
+        if name.is_duration() {
+            let ns = if let Count::Counted(ns) = line.count { ns } else { 0 };
+            longest_ns = longest_ns.max(Some(ns));
+            if ns > 0 {
+                groups[untimed..].iter_mut().for_each(|group| group.duration_ns = Some(ns));
+                untimed = groups.len();
             }
-            (Count::NotCounted, _) => Ok((0, 0)),
-            // 0.00 % is a rounded sliver of the time.
-            (Count::Counted(count), _) => Ok((*count, line.running.max(1))),
-        };
-        let (count, running) = match count {
+            continue;
+        }
+        if name.literal().is_some() {
+            continue;
+        }
+        let (source, event) = (sources.of(row), name.key());
+        let fault = name.family().and_then(|family| faults.get(family)).copied();
+        let (count, running) = match count_of(line, &event, user_only, fault) {
             Ok(counted) => counted,
             Err(refusal) => {
                 if gaps.insert((event.clone(), source.clone())) {
@@ -84,75 +91,250 @@ pub(super) fn assemble(lines: Vec<CountLine>, start_ns: u64) -> Interval {
                 continue;
             }
         };
-        if source.is_iommu()
-            && matches!(source.target, Target::Merged(_))
-            && running < ALWAYS_RUNNING
-        {
-            interval.warn("perf has added up IOMMUs that were multiplexed, and leaves out one that never got a counter");
-        }
-
-        let dormant = line.was_dormant() && !source.is_iommu();
-        if dormant && time_ns.is_some() {
-            interval.warn("a counter that was not enabled is taken as a sleeping task's; if perf was paused, rates over that time are too low");
-        }
+        let dormant = line.was_dormant() && name.is_on_cpus();
+        let times = Times { runtime_ns: line.runtime_ns, running, dormant };
+        interval.warn_of(line, &source, times);
         let continues = |at: &usize| {
-            let run = &runs[*at];
-            (run.runtime_ns, run.running, run.dormant) == (line.runtime_ns, running, dormant)
-                && run.group.user_only == user_only
-                && run.counts.len() < 64
-                && !run.group.events.contains(&event)
+            let Counted { group, times: own, .. } = &groups[*at];
+            (*own, group.user_only) == (times, user_only)
+                && group.events.len() < 64
+                && !group.events.contains(&event)
         };
-        let at = last_run.get(&source).copied().filter(continues).unwrap_or_else(|| {
-            last_run.insert(source.clone(), runs.len());
+        let at = last_group.get(&source).copied().filter(continues).unwrap_or_else(|| {
+            last_group.insert(source.clone(), groups.len());
             let group = Group { scaled: true, user_only, ..Group::new(source, Vec::new()) };
-            runs.push(Run {
-                group,
-                counts: Vec::new(),
-                runtime_ns: line.runtime_ns,
-                running,
-                dormant,
-                duration_ns: None,
-            });
-            runs.len() - 1
+            groups.push(Counted { group, counts: Vec::new(), times, duration_ns: None });
+            groups.len() - 1
         });
-        runs[at].group.events.push(event);
-        runs[at].counts.push(count);
+        groups[at].group.events.push(event);
+        groups[at].counts.push(count);
     }
 
-    interval.end_ns = time_ns.unwrap_or(longest_ns);
-    let wall_ns = interval.end_ns.saturating_sub(start_ns);
-    if wall_ns == 0 {
-        interval.warn("perf's output does not say how long it counted, so rates are missing; add `-e duration_time`");
+    let own_ns = longest_ns.filter(|ns| *ns > 0).or(batch.elapsed.flatten());
+    interval.length_ns = length_ns.or(own_ns).unwrap_or(0);
+    if interval.length_ns == 0 {
+        interval.warn(&format!("rates are missing, since {}", why_untimed(batch, longest_ns)));
     }
-    for Run { group, counts, running, dormant, duration_ns, .. } in runs {
-        // Where the length is not known, only the ratio of the two times is used.
-        let least_ns = if wall_ns == 0 { ALWAYS_RUNNING } else { 1 };
-        let enabled_ns = if dormant { 0 } else { duration_ns.unwrap_or(wall_ns).max(least_ns) };
-        let running_ns =
-            (u128::from(enabled_ns) * u128::from(running)).div_ceil(ALWAYS_RUNNING.into());
-        interval.plan.groups.push(group);
-        interval.readings.push(Some(Reading { enabled_ns, running_ns: running_ns as u64, counts }));
-    }
+    groups.into_iter().for_each(|group| interval.add(group));
+    interval.warn_of_instances();
     interval
 }
 
-impl Interval {
-    /// Says what may be other than it looks, and cannot be told from the lines.
-    fn warn_of(&mut self, lines: &[CountLine]) {
-        let name = |at: usize| (&lines[at].event, &lines[at].place);
-        let again = || (1..lines.len()).find(|at| name(*at) == name(0));
-        let repeats = |length: &usize| {
-            lines.len().is_multiple_of(*length)
-                && (*length..lines.len()).all(|at| name(at) == name(at - length))
-        };
-        if lines.first().is_some_and(|line| line.time_ns.is_none())
-            && again().is_some_and(|n| repeats(&n))
+/// The meaning of each event's name, and whether only user space is counted in its place.
+///
+/// Without permission for more, perf adds a `u` of its own accord. Beside the same event without
+/// one, it was asked for, and makes another event.
+fn names(batch: &Batch) -> HashMap<&str, (Spelling, bool)> {
+    let events: HashSet<&str> = batch.counts.iter().map(|line| &*line.event).collect();
+    let names = Vec::from_iter(events.into_iter().map(|event| (event, Spelling::of(event))));
+    let keys: HashSet<String> = names.iter().map(|(_, name)| name.key()).collect();
+    let settle = |(event, name): (_, Spelling)| {
+        let whole = Spelling { modifiers: name.modifiers.replace('u', ""), ..name.clone() };
+        let stands_in = !keys.contains(&whole.key()) && !name.modifiers.contains(['k', 'h']);
+        (event, if stands_in { (whole, true) } else { (name, false) })
+    };
+    names.into_iter().map(settle).collect()
+}
+
+/// The literals that a batch shows.
+pub(super) fn literals(batch: &Batch) -> BTreeMap<String, f64> {
+    let is_on_cpus = |line: &CountLine| {
+        matches!(line.place, Place::Cpu(_) | Place::Cpus(_)) || line.cgroup.is_some()
+    };
+    let of_cpus = batch.of_cpus.or(batch.counts.iter().any(is_on_cpus).then_some(true));
+    let mut literals = BTreeMap::from_iter(of_cpus.map(|it| ("target_cpu".to_owned(), it.into())));
+    // Only the first CPU or thread has the value.
+    for line in batch.first_of_each_event() {
+        if let (Some(name), Count::Counted(value)) =
+            (Spelling::of(&line.event).literal(), &line.count)
         {
+            literals.insert(name.to_owned(), *value as f64);
+        }
+    }
+    literals
+}
+
+fn why_untimed(batch: &Batch, duration_ns: Option<u64>) -> &'static str {
+    match (batch.time(), duration_ns, batch.elapsed) {
+        (Time::Until(_), ..) => {
+            "the log may start in mid-run; keep its first line, which `perf stat -o` writes"
+        }
+        (_, Some(_), _) => {
+            "perf gives no time for duration_time; its plain text, without -x or -j, ends with the \
+             elapsed time"
+        }
+        (.., Some(None)) => {
+            "the runs of `perf stat -r` differ in length, and some versions print the last one's \
+             counts beside the mean time; add `-e duration_time`"
+        }
+        _ => "perf's output does not say how long it counted; add `-e duration_time`",
+    }
+}
+
+/// The scaled count, and the share of the time for which it ran.
+fn count_of(
+    line: &CountLine,
+    event: &str,
+    user_only: bool,
+    fault: Option<&str>,
+) -> Result<(u64, u64), Refusal> {
+    let unsupported = |cause: String| Refusal::new(Missing::Unsupported, cause);
+    match (&line.count, fault) {
+        (Count::NotSupported, _) => Err(unsupported("perf says it is not supported".into())),
+        (_, Some(fault)) => Err(Refusal::new(Missing::Invalid, fault).with_help(
+            "count it with `metric-eval --record`, or in one plain run of `perf stat -a`",
+        )),
+        _ if user_only && EventName::parse(event).is_kernel_only() => Err(Refusal::new(
+            Missing::NoPermission,
+            "perf counted only user space, and it happens in the kernel",
+        )),
+        (Count::InUnit(unit), _) => {
+            Err(unsupported(format!("perf has turned its count into {unit}")))
+        }
+        (Count::NotCounted, _) => Ok((0, 0)),
+        // 0.00 % is a rounded sliver of the time.
+        (Count::Counted(count), _) => Ok((*count, line.running.max(1))),
+    }
+}
+
+/// For each PMU family whose counts are wrong, why.
+fn perf_faults<'r>(rows: &'r [Row<'_>]) -> HashMap<&'r str, &'static str> {
+    let (mut faults, mut places) = (HashMap::new(), HashMap::new());
+    for Row { line, name, .. } in rows {
+        let Some(family) = name.family() else { continue };
+        let driver = Driver::of(family);
+        let place = (&line.place, &line.cgroup);
+        let fault = match line.time {
+            Time::Until(_) if driver.perf_faults.overcounts_intervals => {
+                "`perf stat -I` reads running counters, and their driver then counts everything again"
+            }
+            Time::Summary if driver.perf_faults.overcounts_intervals => {
+                "`perf stat --summary` may add up intervals, in which the driver counts everything again"
+            }
+            _ if line.repeated && driver.perf_faults.repeats_first_instance => {
+                "`perf stat -r` counts only the first instance of this PMU"
+            }
+            _ if driver.placement != Placement::PciDevice => continue,
+            _ if line.cgroup.is_some() || matches!(line.place, Place::Thread { .. }) => {
+                "this PMU cannot count for a cgroup or a thread"
+            }
+            _ if *places.entry(family).or_insert(place) != place => {
+                "the IOMMUs stand in several places, as when perf opens them on several CPUs and each copy counts everything"
+            }
+            _ => continue,
+        };
+        faults.entry(family).or_insert(fault);
+    }
+    faults
+}
+
+/// Gives each row its source.
+struct Sources<'r> {
+    numbers: HashMap<&'r Place, u32>,
+    /// The events that are counted in each cgroup, and outside any.
+    counted: HashSet<(Option<&'r str>, &'r str)>,
+}
+
+impl<'r> Sources<'r> {
+    fn new(rows: &'r [Row<'_>]) -> Self {
+        let lines = rows.iter().map(|row| row.line);
+        let counted =
+            lines.map(|line| (line.cgroup.as_deref().map(Cgroup::relative), &*line.event));
+        Self { numbers: HashMap::new(), counted: counted.collect() }
+    }
+
+    fn of(&mut self, Row { line, name, .. }: &'r Row<'_>) -> Source {
+        let pmu = name.pmu.as_deref().unwrap_or("cpu");
+        let next_number = self.numbers.len() as u32;
+        let number = *self.numbers.entry(&line.place).or_insert(next_number);
+        let source = |target| Source::new(pmu, target, Location::default());
+        if Driver::of(pmu).perf_faults.misplaces {
+            return source(if name.names_instance() {
+                Target::Uncore(0)
+            } else {
+                Target::Merged(0)
+            });
+        }
+        let cgroup = line.cgroup.as_deref().map(|path| {
+            let is_counted = |outer| self.counted.contains(&(outer, &*line.event));
+            let nested = Cgroup::ancestors(path).map(Some).chain([None]).any(is_counted);
+            Box::new(Cgroup { path: path.to_owned(), nested })
+        });
+        let source = match &line.place {
+            Place::Cpu(cpu) if cgroup.is_some() => source(Target::Cgroup(*cpu)),
+            Place::Cpu(cpu) if name.names_instance() => source(Target::Uncore(*cpu)),
+            Place::Cpu(cpu) => source(Target::Cpu(*cpu)),
+            Place::Thread { comm, id } => {
+                Source { comm: Some(comm.as_str().into()), ..source(Target::Task(*id)) }
+            }
+            place => Source {
+                location: Location { socket: place.part("S"), node: place.part("N") },
+                summed: place.scope().map(Box::new),
+                ..source(Target::Merged(number))
+            },
+        };
+        Source { cgroup, ..source }
+    }
+}
+
+impl Interval {
+    fn add(&mut self, Counted { group, counts, times, duration_ns }: Counted) {
+        // Where the length is not known, only the ratio of the two times is used.
+        let least_ns = if self.length_ns == 0 { ALWAYS_RUNNING } else { 1 };
+        let enabled_ns =
+            if times.dormant { 0 } else { duration_ns.unwrap_or(self.length_ns).max(least_ns) };
+        let running_ns =
+            (u128::from(enabled_ns) * u128::from(times.running)).div_ceil(ALWAYS_RUNNING.into());
+        self.plan.groups.push(group);
+        self.readings.push(Some(Reading { enabled_ns, running_ns: running_ns as u64, counts }));
+    }
+
+    /// A merged count holds those of its instances, so a sum must not have both.
+    fn drop_merged_instances(&mut self, rows: &mut Vec<Row<'_>>) {
+        let merged = rows.iter().filter(|row| !row.name.names_instance());
+        let merged: HashSet<String> = merged.filter_map(|row| row.name.pmu.clone()).collect();
+        let length = rows.len();
+        rows.retain(|Row { name, .. }| {
+            !(name.names_instance() && name.family().is_some_and(|it| merged.contains(it)))
+        });
+        if rows.len() < length {
+            self.warn(
+                "perf has added up a PMU's instances, so the counts of single ones are left out",
+            );
+        }
+    }
+
+    fn warn_of(&mut self, line: &CountLine, source: &Source, times: Times) {
+        if source.driver().perf_faults.misplaces {
+            if matches!(line.place, Place::Cpus(_)) {
+                self.warn("perf books every IOMMU to the socket of CPU 0, so only `all` is given");
+            }
+            if matches!(source.target, Target::Merged(_)) && times.running < ALWAYS_RUNNING {
+                self.warn("perf has added up IOMMUs that were multiplexed, and leaves out one that never got a counter");
+            }
+        }
+        if times.dormant && line.time != Time::Whole {
+            self.warn("a counter that was not enabled is taken as a sleeping task's; if perf was paused, rates over that time are too low");
+        }
+    }
+
+    /// Runs of `-x` or `-j` without dates cannot be told from groups of one run.
+    fn warn_of_repeats(&mut self, batch: &Batch) {
+        let lines = &batch.counts;
+        let name = |at: usize| (&lines[at].event, &lines[at].place, &lines[at].cgroup);
+        let again = || (1..lines.len()).find(|at| name(*at) == name(0));
+        let repeats = |length: usize| {
+            lines.len().is_multiple_of(length)
+                && (length..lines.len()).all(|at| name(at) == name(at - length))
+        };
+        if batch.time() == Time::Whole && batch.of_cpus.is_none() && again().is_some_and(repeats) {
             self.warn("all the events come more than once, and are taken as groups of one run; if they are several runs, keep each in a file of its own");
         }
-        let of_iommus = lines.iter().filter(|line| is_iommu_event(&line.event));
-        let instances = of_iommus.map(|line| identify(line, 0).0).filter(|it| it.pmu != IOMMU_PMU);
-        let count = instances.map(|source| source.pmu).collect::<HashSet<_>>().len();
+    }
+
+    fn warn_of_instances(&mut self) {
+        let is_instance = |it: &&Source| it.is_iommu() && matches!(it.target, Target::Uncore(_));
+        let count = self.plan.sources().filter(is_instance).collect::<HashSet<_>>().len();
         if count > 0 {
             self.warn(&format!(
                 "`all` sums the IOMMUs that perf's output names ({count}), and the host may have more"
@@ -165,58 +347,4 @@ impl Interval {
             self.warnings.push(warning.to_owned());
         }
     }
-}
-
-/// Why this interval's IOMMU counts are wrong, if they are.
-fn iommu_fault(lines: &[CountLine]) -> Option<&'static str> {
-    let counted =
-        lines.iter().filter(|line| is_iommu_event(&line.event) && line.counters != Some(0));
-    let counted: Vec<_> = counted.collect();
-    let first = counted.first()?;
-    let faults = Driver::of_event(&first.event).perf_faults;
-    if first.time_ns.is_some() && faults.overcounts_intervals {
-        Some(
-            "`perf stat -I` reads running IOMMU counters, and the driver then counts everything again",
-        )
-    } else if faults.repeats_first_instance && counted.iter().any(|line| line.repeated) {
-        Some("`perf stat -r` counts only the first IOMMU")
-    } else if counted.iter().any(|line| line.place != first.place) {
-        Some(
-            "the IOMMUs stand in several places, as when perf opens them on several CPUs and each copy counts everything",
-        )
-    } else {
-        None
-    }
-}
-
-/// A line's source, its event as formulas name it, and whether it counts only user space.
-fn identify(line: &CountLine, place_number: u32) -> (Source, String, bool) {
-    let name = EventName::parse(&line.event);
-    // Without permission for more, perf adds a `u` of its own accord.
-    let user_only = name.modifiers == "u";
-    let name = if user_only { EventName { modifiers: "", ..name } } else { name };
-    let number_after =
-        |prefix: &str| line.place.strip_prefix(prefix)?.split('-').next()?.parse().ok();
-    let (pmu, instance) = match name.form {
-        Form::Terms { pmu, .. } if pmu != "software" => (pmu, pmu_family(pmu) != pmu),
-        _ => ("cpu", false),
-    };
-    let pmu = pmu.to_ascii_lowercase();
-    let event = match name.form {
-        Form::Terms { terms, .. } if instance => {
-            EventName { form: Form::Terms { pmu: pmu_family(&pmu), terms }, ..name }.key()
-        }
-        _ => name.key(),
-    };
-    let (target, location) = match number_after("CPU") {
-        _ if pmu_family(&pmu) == IOMMU_PMU && instance => (Target::Uncore(0), Location::default()),
-        _ if pmu == IOMMU_PMU => (Target::Merged(0), Location::default()),
-        Some(cpu) if instance => (Target::Uncore(cpu), Location::default()),
-        Some(cpu) => (Target::Cpu(cpu), Location::default()),
-        None => (
-            Target::Merged(place_number),
-            Location { socket: number_after("S"), node: number_after("N") },
-        ),
-    };
-    (Source::new(&pmu, target, location), event, user_only)
 }

@@ -1,182 +1,234 @@
-//! Parts perf's lines into the counts of each interval.
+//! Splits perf's lines into batches: the counts of one interval, or of one whole run.
 
 use std::collections::{HashSet, VecDeque};
 
-use super::line::{self, CountLine};
+use super::dialect::Dialect;
+use super::line::{ALWAYS_RUNNING, CUT_OFF, CountLine, Line, Place, Time, fixed};
+use crate::Result;
 use crate::store::lines::Lines;
 use crate::store::recording;
-use crate::{Error, Result};
 
 /// Far more than 768 CPUs with a hundred events each.
-const MOST_COUNTS_AN_INTERVAL: usize = 100_000;
+pub(super) const MOST_COUNTS: usize = 100_000;
 const MOST_SUSPECTS: usize = 1024;
 
-/// The counts of each whole interval, in the order of time. It ends after an error.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Batch {
+    /// At least one, and all of the same time.
+    pub counts: Vec<CountLine>,
+    pub starts_run: bool,
+    /// Whether perf's line with the date stands before it.
+    pub is_dated: bool,
+    /// Whether the titles of the columns do.
+    pub has_titles: bool,
+    /// Whether its heading names CPUs rather than tasks.
+    pub of_cpus: Option<bool>,
+    /// What its line of the elapsed time says.
+    pub elapsed: Option<Option<u64>>,
+    /// The number of the line that ended it.
+    pub end_line: u64,
+    /// Whether the file ends within a count that may be one of its own.
+    pub is_cut_off: bool,
+}
+
+impl Batch {
+    pub fn time(&self) -> Time {
+        self.counts.first().map_or(Time::Whole, |count| count.time)
+    }
+
+    pub fn first_of_each_event(&self) -> impl Iterator<Item = &CountLine> {
+        let mut seen = HashSet::new();
+        self.counts.iter().filter(move |count| seen.insert(&count.event))
+    }
+
+    fn events(&self) -> HashSet<String> {
+        self.first_of_each_event().map(|count| count.event.clone()).collect()
+    }
+}
+
+/// The batches of a file, in its order. It ends after an error.
 #[derive(Debug)]
 pub(super) struct Batches {
-    lines: Lines,
-    /// The first count of the next interval.
-    next: Option<CountLine>,
-    has_counts: bool,
-    /// Whether it has the line with which perf starts a file.
-    pub is_dated: bool,
+    pub lines: Lines,
+    /// `None` until a line shows it.
+    dialect: Option<Dialect>,
+    /// Whether the current line has been looked at.
+    is_read: bool,
+    /// The line that ended the last batch, and belongs to the next.
+    held: Option<Line>,
+    /// The end of the last interval and the events of the first, in a run with intervals.
+    intervals: Option<(u64, HashSet<String>)>,
     /// Whether perf has said that it was told to pause.
     was_paused: bool,
-    skipped: u64,
-    /// The last skipped lines of the first interval that have fields, with their numbers.
+    pub skipped: u64,
+    /// The last lines skipped before and in a run's first batch, with their numbers.
     suspects: VecDeque<(u64, String)>,
-    is_cut_off: bool,
-    /// How many counts the first interval had.
-    full_length: Option<usize>,
+    has_failed: bool,
 }
 
 impl Batches {
-    /// Finds the first count, from the current line on.
-    pub fn new(lines: Lines) -> Result<Self> {
-        let mut batches = Self {
+    /// Reads from the current line on.
+    pub fn new(lines: Lines) -> Self {
+        Self {
             lines,
-            next: None,
-            has_counts: false,
-            is_dated: false,
+            dialect: None,
+            is_read: false,
+            held: None,
+            intervals: None,
             was_paused: false,
             skipped: 0,
             suspects: VecDeque::new(),
-            is_cut_off: false,
-            full_length: None,
-        };
-        batches.next = match batches.parse()? {
-            None => batches.next_count()?,
-            count => count,
-        };
-        if batches.next.is_none() {
-            let name = batches.name();
-            let cause = format!("{name} is no recording, and holds no counts of perf's");
-            return Err(Error::new(cause).with_help(
-                "--replay takes what `metric-eval --record` wrote, from its first line, or the \
-                 output of `perf stat -j` or `perf stat -x,` without --metric-only",
-            ));
+            has_failed: false,
         }
-        Ok(batches)
     }
 
-    pub fn name(&self) -> &str {
-        self.lines.name()
-    }
-
-    /// What there is to say once the file has ended.
-    pub fn take_warnings(&mut self) -> impl Iterator<Item = String> + use<> {
-        let (skipped, name) = (std::mem::take(&mut self.skipped), self.lines.name());
-        let skipped = (skipped > 0)
-            .then(|| format!("{skipped} lines of {name} hold no count, and were skipped"));
-        let cut_off = std::mem::take(&mut self.is_cut_off)
-            .then(|| format!("{name} was cut off; it is replayed up to its last whole interval"));
-        skipped.into_iter().chain(cut_off)
-    }
-
-    fn batch(&mut self) -> Result<Option<Vec<CountLine>>> {
-        let Some(first) = self.next.take() else { return Ok(None) };
-        let time_ns = first.time_ns;
-        let mut counts = vec![first];
-        while let Some(count) = self.next_count()? {
-            match (time_ns, count.time_ns) {
-                (now, next) if now == next => counts.push(count),
+    fn batch(&mut self) -> Result<Option<Batch>> {
+        loop {
+            let mut batch = self.collect_counts()?;
+            if batch.counts.is_empty() {
+                return Ok(Some(batch).filter(|it| it.is_cut_off));
+            }
+            match (self.intervals.as_mut().filter(|_| !batch.is_dated), batch.time()) {
+                (Some((last_ns, _)), Time::Until(ns)) if ns > *last_ns => *last_ns = ns,
                 // `--summary` repeats what the intervals have said.
-                (Some(_), None) => {}
-                (Some(now), Some(next)) if next > now => {
-                    self.next = Some(count);
+                (Some(_), Time::Summary) => continue,
+                (Some((_, events)), Time::Whole) if !batch.events().is_disjoint(events) => continue,
+                (_, time) => {
+                    batch.starts_run = true;
+                    self.intervals = time.end_ns().map(|ns| (ns, batch.events()));
+                    self.refuse_skipped_counts(&batch)?;
+                }
+            }
+            // A later interval that lacks a count is told by its length.
+            self.suspects.clear();
+            return Ok(Some(batch));
+        }
+    }
+
+    fn collect_counts(&mut self) -> Result<Batch> {
+        let mut batch = Batch::default();
+        loop {
+            let line = match self.next_line() {
+                Ok(Some(line)) => line,
+                Ok(None) => break,
+                // After a whole interval, it can be told whether the last one is whole too.
+                Err(_) if self.lines.is_unfinished() && self.intervals.is_some() => {
+                    batch.is_cut_off = true;
                     break;
                 }
-                _ => return Err(self.second_run()),
+                Err(error) => return Err(error),
+            };
+            let ends_batch = match &line {
+                Line::Count(count) => count.time != batch.time(),
+                other => matches!(other, Line::Date | Line::Heading { .. } | Line::Columns),
+            };
+            match (line, batch.counts.last_mut()) {
+                (line, Some(_)) if ends_batch => {
+                    self.held = Some(line);
+                    break;
+                }
+                (Line::Count(count), _) => batch.counts.push(count),
+                (Line::Date, _) => batch.is_dated = true,
+                (Line::Columns, _) => batch.has_titles = true,
+                (Line::Heading { of_cpus }, _) => batch.of_cpus = Some(of_cpus),
+                (Line::Running(running), Some(last)) if last.running == ALWAYS_RUNNING => {
+                    last.running = running;
+                }
+                (Line::Elapsed(elapsed_ns), Some(_)) => {
+                    batch.elapsed = Some(elapsed_ns);
+                    break;
+                }
+                _ => {}
             }
-            if counts.len() > MOST_COUNTS_AN_INTERVAL {
-                let cause =
-                    format!("an interval may have at most {MOST_COUNTS_AN_INTERVAL} counts");
+            if batch.counts.len() > MOST_COUNTS {
+                let cause = format!("an interval may have at most {MOST_COUNTS} counts");
                 return Err(self.lines.error(cause));
             }
         }
-        // A later interval that lacks a count is told by its length.
-        if self.full_length.is_none() {
-            self.refuse_skipped_counts(&counts)?;
-        }
-        if counts.len() == *self.full_length.get_or_insert(counts.len()) {
-            return Ok(Some(counts));
-        }
-        if self.next.take().is_some() {
-            let cause = "the interval before this line has not the counts of the first";
-            return Err(self.lines.error(cause));
-        }
-        self.is_cut_off = true;
-        Ok(None)
+        batch.end_line = self.lines.number();
+        Ok(batch)
     }
 
-    /// Fails if a skipped line names one of the events of `counts`, whose sum would then be short.
-    fn refuse_skipped_counts(&mut self, counts: &[CountLine]) -> Result<()> {
-        let events: HashSet<&str> = counts.iter().map(|count| &*count.event).take(256).collect();
-        let names_event =
-            |text: &str| events.iter().any(|event| line::has_event_field(text, event));
-        let Some((number, _)) = self.suspects.drain(..).find(|(_, text)| names_event(text)) else {
-            return Ok(());
-        };
-        Err(self.lines.error_at(number, "this count is damaged, or not as perf wrote it"))
-    }
-
-    fn next_count(&mut self) -> Result<Option<CountLine>> {
-        while self.lines.advance()? {
-            if self.lines.current().starts_with(b"# started on") && self.has_counts {
-                return Err(self.second_run());
+    /// Fails if a skipped line names one of the batch's events, whose sum would then be short.
+    fn refuse_skipped_counts(&self, batch: &Batch) -> Result<()> {
+        let Some(dialect) = &self.dialect else { return Ok(()) };
+        let events = batch.events();
+        let is_damaged =
+            |text: &str| events.iter().take(256).any(|event| dialect.is_damaged_count(text, event));
+        match self.suspects.iter().find(|(_, text)| is_damaged(text)) {
+            Some((number, _)) => {
+                Err(self.lines.error_at(*number, "this count is damaged, or not as perf wrote it"))
             }
-            match self.parse() {
-                Ok(None) => {}
-                // After a whole interval, it can be told whether the last one is whole too.
-                Err(_) if self.lines.is_unfinished() && self.full_length.is_some() => {
-                    self.is_cut_off = true;
-                }
-                count => return count,
-            }
+            None => Ok(()),
         }
-        Ok(None)
     }
 
-    fn parse(&mut self) -> Result<Option<CountLine>> {
+    fn next_line(&mut self) -> Result<Option<Line>> {
+        if self.held.is_some() {
+            return Ok(self.held.take());
+        }
+        if std::mem::replace(&mut self.is_read, true) && !self.lines.advance()? {
+            return Ok(None);
+        }
+        self.parse().map(Some).map_err(|cause| self.lines.error(cause))
+    }
+
+    fn parse(&mut self) -> std::result::Result<Line, String> {
         let text = self.lines.current_text();
         if text.contains('\0') && self.skipped == 0 {
-            let cause = "this is not text, or is UTF-16 without a byte-order mark";
-            return Err(self.lines.error(cause));
+            return Err("this is not text, or is UTF-16 without a byte-order mark".to_owned());
         }
         if recording::Reader::recognises(self.lines.current()) {
-            return Err(self.lines.error("a recording starts here; remove the lines before it"));
+            return Err("a recording starts here; remove the lines before it".to_owned());
         }
-        self.is_dated |= text.starts_with("# started on");
+        // A mail quotes with `>`.
+        let text = text.trim_start_matches(|c: char| c == '>' || c.is_whitespace());
+        // A web page keeps columns with no-break spaces.
+        let text = &*text.replace('\u{a0}', " ");
+        if text.starts_with("# started on") {
+            self.was_paused = false;
+            return Ok(Line::Date);
+        }
         self.was_paused |= text.starts_with("Events disabled");
-        let mut count = line::parse(&text).map_err(|cause| self.lines.error(cause))?;
-        if let Some(count) = count.as_mut().filter(|it| self.was_paused && it.was_dormant()) {
-            count.running = 0;
-        }
-        if count.is_none() && !line::is_perfs_without_count(&text) {
-            if self.has_counts && self.lines.is_unfinished() && line::starts_as_count(&text) {
-                return Err(self.lines.error(line::CUT_OFF));
+        let had_counts = self.dialect.is_some();
+        self.dialect = self.dialect.take().or_else(|| Dialect::of(text));
+        let mut line = match &mut self.dialect {
+            _ if text.is_empty() => Line::Remark,
+            Some(dialect) => dialect.parse(text)?,
+            None if text.starts_with('#') => Line::Remark,
+            None => Line::Foreign,
+        };
+        match &mut line {
+            Line::Count(count) if self.was_paused && count.was_dormant() => count.running = 0,
+            Line::Foreign if had_counts && self.lines.is_unfinished() && starts_as_count(text) => {
+                return Err(CUT_OFF.to_owned());
             }
-            self.skipped += 1;
-            if self.full_length.is_none() && line::has_fields(&text) {
+            Line::Foreign => {
+                self.skipped += 1;
                 self.suspects.truncate(MOST_SUSPECTS - 1);
                 self.suspects.push_front((self.lines.number(), text.chars().take(256).collect()));
             }
+            _ => {}
         }
-        self.has_counts |= count.is_some();
-        Ok(count)
-    }
-
-    fn second_run(&self) -> Error {
-        self.lines
-            .error("a second run of perf starts here")
-            .with_help("keep each run in a file of its own")
+        Ok(line)
     }
 }
 
 impl Iterator for Batches {
-    type Item = Result<Vec<CountLine>>;
+    type Item = Result<Batch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.batch().transpose()
+        let batch = if self.has_failed { None } else { self.batch().transpose() };
+        self.has_failed |= matches!(batch, Some(Err(_)));
+        batch
     }
+}
+
+/// Whether a count's line could begin so.
+fn starts_as_count(line: &str) -> bool {
+    let first = line.split([';', '\t', '|', ',', ':']).next().unwrap_or_default();
+    fixed(first, 0).is_some()
+        || first.starts_with(['{', '<'])
+        || ["S", "N", "C", "CP", "CPU"].contains(&first)
+        || Place::parse(first).is_some()
 }

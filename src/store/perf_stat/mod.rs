@@ -1,17 +1,31 @@
-//! Reads the counts in the output of `perf stat -j` and `perf stat -x`.
+//! Reads the counts in the output of `perf stat`: its plain text, `-x` and `-j`.
+//!
+//! A [`dialect`] turns each line into a [`line::Line`], [`batches`] groups the lines by interval
+//! or run, and [`assemble`] makes a sample of a batch. Several runs follow each other in time.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
 mod assemble;
 mod batches;
+mod dialect;
+pub(super) mod fit;
+mod json;
 mod line;
+mod number;
+mod period;
+mod separated;
+mod spelling;
+mod text;
+mod threads;
 
 use super::lines::Lines;
-use crate::Result;
-use crate::model::sample::{Header, Sample};
-use batches::Batches;
-use line::CountLine;
+use crate::model::sample::{Header, Plan, Sample};
+use crate::{Error, Result};
+use assemble::assemble;
+use batches::{Batch, Batches, MOST_COUNTS};
+use period::{Period, Start};
+use threads::Zeros;
 
 /// How many intervals tell the period. The last of a run is short, and tells nothing.
 const LOOKAHEAD: usize = 5;
@@ -19,86 +33,229 @@ const LOOKAHEAD: usize = 5;
 #[derive(Debug)]
 pub(super) struct Reader {
     batches: Batches,
-    ahead: VecDeque<Result<Vec<CountLine>>>,
-    /// A usual interval, where the file is long enough to tell.
-    usual: Option<Extent>,
+    ahead: VecDeque<Result<Batch>>,
+    run: Run,
+    /// How many runs have started.
+    runs: usize,
+    /// See [`Self::outline`].
+    outline: Option<Arc<Plan>>,
+    is_cut_off: bool,
     warned: HashSet<String>,
+    warnings: Vec<String>,
 }
 
-/// An interval's length, and the longest time that a counter ran in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Extent {
-    length_ns: u64,
-    runtime_ns: u64,
-}
-
-impl Extent {
-    fn of(counts: &[CountLine], start_ns: u64) -> Option<Self> {
-        let length_ns = time_of(counts)?.checked_sub(start_ns)?;
-        Some(Self { length_ns, runtime_ns: counts.iter().map(|it| it.runtime_ns).max()? })
-    }
-
-    /// Whether it is too long, and its run time does not show that perf was only held up.
-    fn may_lack_lines(self, usual: Self) -> bool {
-        let load = |it: Self| it.runtime_ns as f64 / it.length_ns as f64;
-        let ran_throughout = (load(self) / load(usual) - 1.0).abs() < 0.05;
-        self.length_ns / 19 > usual.length_ns / 10 && !ran_throughout
-    }
+/// The run that is being read.
+#[derive(Debug, Default)]
+struct Run {
+    /// Where its time 0 is among the samples.
+    origin_ns: u64,
+    /// The time of its last interval so far.
+    last_ns: u64,
+    period: Period,
+    /// How many counts a whole interval has, unless there are `zeros`.
+    length: usize,
+    zeros: Option<Zeros>,
 }
 
 impl Reader {
     /// Finds the first count, from the current line on.
     pub fn new(lines: Lines) -> Result<(Self, Header)> {
-        let mut batches = Batches::new(lines)?;
-        let ahead: VecDeque<_> = batches.by_ref().take(LOOKAHEAD).collect();
-        let whole: Vec<_> = ahead.iter().flatten().collect();
-        let extent = |pair: &[&Vec<CountLine>]| Extent::of(pair[1], time_of(pair[0])?);
-        let mut extents: Vec<_> = whole.windows(2).rev().skip(1).filter_map(extent).collect();
-        extents.sort_unstable();
-        let usual = extents.get(extents.len().saturating_sub(1) / 2).copied();
-        let by_interval = whole.first().is_some_and(|counts| time_of(counts).is_some());
-        let header = Header { by_interval, ..Header::default() };
-        Ok((Self { batches, ahead, usual, warned: HashSet::new() }, header))
+        let mut batches = Batches::new(lines);
+        let Some(first) = batches.next().transpose()? else {
+            let name = batches.lines.name();
+            let cause = format!("{name} is no recording, and holds no counts of perf's");
+            return Err(Error::new(cause).with_help(
+                "--replay takes what `metric-eval --record` wrote, from its first line, or the \
+                 output of `perf stat` without --metric-only",
+            ));
+        };
+        let has_intervals = first.time().end_ns().is_some();
+        let mut ahead = VecDeque::from([Ok(first)]);
+        // Runs without intervals are short, and may each have other events.
+        let mut room = MOST_COUNTS;
+        while let Some(Ok(last)) = ahead.back()
+            && (last.time().end_ns().is_none() && room > 0 || ahead.len() < LOOKAHEAD)
+        {
+            room = room.saturating_sub(last.counts.len());
+            let Some(next) = batches.next() else { break };
+            ahead.push_back(next);
+        }
+
+        let mut events = HashSet::new();
+        let mut novel = Vec::from_iter(ahead.iter().flatten());
+        novel.retain(|batch| {
+            batch.first_of_each_event().filter(|count| events.insert(&count.event)).count() > 0
+        });
+        let outline = (novel.len() > 1).then(|| {
+            let plans = novel.iter().map(|batch| assemble(batch, None).plan);
+            let (groups, gaps): (Vec<_>, Vec<_>) = plans.map(|it| (it.groups, it.gaps)).unzip();
+            Arc::new(Plan { groups: groups.concat(), gaps: gaps.concat() })
+        });
+        // Only what all the runs agree on holds for the file.
+        let literals = ahead.iter().flatten().map(assemble::literals).reduce(|mut agreed, own| {
+            agreed.retain(|name, value| own.get(name).is_none_or(|it| it == value));
+            agreed
+        });
+        let by_interval = has_intervals || ahead.len() > 1;
+        let header =
+            Header { by_interval, literals: literals.unwrap_or_default(), ..Header::default() };
+        let (run, warned, warnings) = Default::default();
+
+        let reader =
+            Self { batches, ahead, run, runs: 0, outline, is_cut_off: false, warned, warnings };
+        Ok((reader, header))
+    }
+
+    /// The groups and gaps of the runs at the start of the file, if the first lacks some events.
+    pub fn outline(&self) -> Option<Arc<Plan>> {
+        self.outline.clone()
+    }
+
+    /// The number of the run that the last sample is of.
+    pub fn run_number(&self) -> usize {
+        self.runs
     }
 
     /// Replaces `sample` with the next one, and tells whether there was one.
     pub fn read(&mut self, sample: &mut Sample, warnings: &mut Vec<String>) -> Result<bool> {
-        let Some(counts) = self.ahead.pop_front().or_else(|| self.batches.next()).transpose()?
-        else {
-            warnings.extend(self.batches.take_warnings());
-            return Ok(false);
-        };
-        let extent = Extent::of(&counts, sample.end_ns);
-        let mut interval = assemble::assemble(counts, sample.end_ns);
-        warnings.extend(interval.warnings.into_iter().filter(|w| self.warned.insert(w.clone())));
-        (sample.start_ns, sample.end_ns) = (sample.end_ns, interval.end_ns);
+        let found = self.next_sample(sample);
+        warnings.append(&mut self.warnings);
+        found
+    }
 
-        let is_true_start = sample.start_ns == 0 && self.batches.is_dated;
-        if !is_true_start
-            && extent.zip(self.usual).is_some_and(|(it, usual)| it.may_lack_lines(usual))
-        {
-            let (name, seconds) = (self.batches.name(), sample.end_ns as f64 / 1e9);
-            if sample.start_ns == 0 {
-                warnings.push(format!(
-                    "{name} seems to start in mid-run, so its first interval, at {seconds:.3} s, is left out"
-                ));
-                return self.read(sample, warnings);
+    fn next_sample(&mut self, sample: &mut Sample) -> Result<bool> {
+        while let Some(mut batch) = self.next_batch()? {
+            if batch.starts_run {
+                self.start_run(&batch, sample.end_ns);
             }
-            if self.warned.insert("gap".to_owned()) {
-                warnings.push(format!(
-                    "{name} has a gap before {seconds:.3} s; an interval after a gap is invalid"
-                ));
+            let last_ns = self.run.last_ns;
+            self.run.last_ns = batch.time().end_ns().unwrap_or(last_ns);
+            if self.complete(&mut batch)? && self.place(&batch, last_ns, sample) {
+                return Ok(true);
             }
+        }
+        let skipped = std::mem::take(&mut self.batches.skipped);
+        if skipped > 0 {
+            self.warn(format!(
+                "{skipped} lines of {} hold no count, and were skipped",
+                self.name()
+            ));
+        }
+        if self.is_cut_off {
+            let name = self.name();
+            self.warn(format!("{name} was cut off; it is replayed up to its last whole interval"));
+        }
+        Ok(false)
+    }
+
+    fn next_batch(&mut self) -> Result<Option<Batch>> {
+        self.ahead.pop_front().or_else(|| self.batches.next()).transpose()
+    }
+
+    /// The next intervals of the current run, up to `most`.
+    fn peek(&mut self, most: usize) -> impl Iterator<Item = &Batch> {
+        let lacking = most.saturating_sub(self.ahead.len());
+        self.ahead.extend(self.batches.by_ref().take(lacking));
+        let batches = self.ahead.iter().take(most).map_while(|batch| batch.as_ref().ok());
+        batches.take_while(|batch| !batch.starts_run && !batch.counts.is_empty())
+    }
+
+    fn start_run(&mut self, first: &Batch, origin_ns: u64) {
+        let batches: Vec<_> = [first].into_iter().chain(self.peek(LOOKAHEAD - 1)).collect();
+        // `tail` may have cut into the first interval.
+        let whole = batches.iter().take(if first.is_dated { 1 } else { 2 });
+        let length = whole.map(|batch| batch.counts.len()).max().unwrap_or(0);
+        let (period, zeros) = (Period::of(&batches), Zeros::of(&batches));
+        self.run = Run { origin_ns, last_ns: 0, period, length, zeros };
+        self.runs += 1;
+        if self.runs == 2 {
+            let name = self.name();
+            self.warn(format!(
+                "{name} holds several runs of perf; each has its own rows, and their times add up"
+            ));
+        }
+    }
+
+    /// Adds the rows that perf leaves out, and tells whether the batch then has all.
+    fn complete(&mut self, batch: &mut Batch) -> Result<bool> {
+        match &mut self.run.zeros {
+            Some(zeros) if !batch.is_cut_off => {
+                zeros.fill(batch);
+                return Ok(true);
+            }
+            None if batch.counts.len() == self.run.length => {
+                self.is_cut_off |= batch.is_cut_off;
+                return Ok(true);
+            }
+            _ => {}
+        }
+        let is_last = self.peek(1).next().is_none() && !matches!(self.ahead.front(), Some(Err(_)));
+        if batch.starts_run {
+            self.warn_of_start();
+        } else if is_last {
+            self.is_cut_off = true;
+        } else {
+            let cause = "the interval before this line does not have the counts of the first";
+            return Err(self.batches.lines.error_at(batch.end_line, cause));
+        }
+        Ok(false)
+    }
+
+    /// Makes `sample` of a batch, unless it is left out. The interval before ended at `last_ns`.
+    fn place(&mut self, batch: &Batch, last_ns: u64, sample: &mut Sample) -> bool {
+        let end_ns = batch.time().end_ns();
+        let (mut start_ns, mut is_invalid) = (last_ns, false);
+        match self.run.period.start_of(batch, last_ns) {
+            Start::AsItSeems => {}
+            Start::Likely => self.warn(format!(
+                "{} is too short to show its period, and is taken to start where perf did",
+                self.name()
+            )),
+            Start::At(ns) => start_ns = ns,
+            Start::Unknown if last_ns > 0 => {
+                is_invalid = true;
+                if self.warned.insert("gap".to_owned()) {
+                    let (name, seconds) = (self.name(), self.run.last_ns as f64 / 1e9);
+                    self.warn(format!(
+                        "{name} has a gap before {seconds:.3} s; an interval after a gap is invalid"
+                    ));
+                }
+            }
+            Start::Unknown if self.peek(1).next().is_some() => {
+                self.warn_of_start();
+                return false;
+            }
+            // The only interval still has its ratios.
+            Start::Unknown => start_ns = self.run.last_ns,
+        }
+        let mut interval = assemble(batch, end_ns.map(|end_ns| end_ns.saturating_sub(start_ns)));
+        interval.warnings.into_iter().for_each(|warning| self.warn(warning));
+        if is_invalid {
             interval.readings.fill(None);
         }
+        sample.start_ns = self.run.origin_ns.saturating_add(start_ns);
+        sample.end_ns = sample.start_ns.saturating_add(interval.length_ns);
         sample.readings = interval.readings;
         if *sample.plan != interval.plan {
             sample.plan = Arc::new(interval.plan);
         }
-        Ok(true)
+        true
     }
-}
 
-fn time_of(counts: &[CountLine]) -> Option<u64> {
-    counts.first()?.time_ns
+    fn warn_of_start(&mut self) {
+        let (name, seconds) = (self.name(), self.run.last_ns as f64 / 1e9);
+        self.warn(format!(
+            "{name} seems to start in mid-run, so its first interval, at {seconds:.3} s, is left out"
+        ));
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.warned.insert(warning.clone()) {
+            self.warnings.push(warning);
+        }
+    }
+
+    fn name(&self) -> &str {
+        self.batches.lines.name()
+    }
 }

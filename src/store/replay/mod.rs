@@ -23,6 +23,7 @@ use crate::model::sample::{Header, Plan, Sample, Samples, Target};
 use crate::model::scope::Division;
 use crate::model::select::Selection;
 use crate::model::wall_clock::{ClockStep, WallClock};
+use crate::store::perf_stat;
 use crate::store::segment::Start;
 use crate::{Error, Result};
 use budget::Budget;
@@ -126,10 +127,13 @@ impl Replay {
             warnings: Vec::new(),
         };
         replay.ahead = replay.advance()?;
-        replay.is_perf_output =
-            matches!(replay.stream, Some(Stream { reader: Reader::PerfStat(_), .. }));
+        replay.is_perf_output = replay.perf().is_some();
         let (header, plan) = outline.finish(&mut replay.notes);
-        let plan = if is_one_run { replay.sample.plan.clone() } else { Arc::new(plan) };
+        let plan = match replay.perf().and_then(perf_stat::Reader::outline) {
+            Some(plan) => plan,
+            None if is_one_run => replay.sample.plan.clone(),
+            None => Arc::new(plan),
+        };
         let own = || replay.stream.as_ref().map(|stream| stream.header.clone());
         (replay.header, replay.outline) = (header.or_else(own).unwrap_or_default(), plan);
         if let Some(started) = origin.and_then(Start::wall) {
@@ -178,6 +182,25 @@ impl Replay {
         })
     }
 
+    /// Gives it literals that it lacks, or in place of its own.
+    pub(crate) fn with_literals(mut self, literals: &[(String, f64)]) -> Self {
+        self.header.literals.extend(literals.iter().cloned());
+        self
+    }
+
+    /// The next sample, and the number of the run of perf that it is of. Those are never added up.
+    pub(crate) fn next_with_run(&mut self) -> Result<Option<(&Sample, usize)>> {
+        let has_one = self.next_sample()?.is_some();
+        Ok(has_one.then(|| (&self.sample, self.perf().map_or(0, perf_stat::Reader::run_number))))
+    }
+
+    fn perf(&self) -> Option<&perf_stat::Reader> {
+        match &self.stream.as_ref()?.reader {
+            Reader::PerfStat(reader) => Some(reader),
+            _ => None,
+        }
+    }
+
     /// What messages call it.
     pub fn name(&self) -> &str {
         &self.name
@@ -215,7 +238,7 @@ impl Replay {
         self.is_one_run
     }
 
-    fn is_perf_output(&self) -> bool {
+    pub(crate) fn is_perf_output(&self) -> bool {
         self.is_perf_output
     }
 

@@ -1,10 +1,14 @@
 //! Chooses the metrics that a stored run allows.
 
-use metrics_dsl::{Catalogue, Definitions};
+use std::collections::BTreeSet;
+
+use metrics_dsl::{Catalogue, Definitions, MetricDef};
 
 use super::Replay;
+use crate::model::event::raw;
 use crate::model::host::CpuModel;
 use crate::model::select::{EventSet, Selection, answers_to};
+use crate::store::perf_stat::fit;
 use crate::{Error, Result};
 
 /// The CPU of the machine that replays.
@@ -34,56 +38,114 @@ impl Replay {
         local: impl FnOnce() -> Result<LocalCpu>,
     ) -> Result<Selection> {
         let recorded = EventSet::named_by(self.outline());
-        let mut facts = self.header.clone();
-        for event in EventSet::counted_by(self.outline()).keys() {
-            facts.has_event.entry(event.clone()).or_insert(true);
-        }
-        let fit = |mut selection: Selection| {
-            selection.specialise(&facts);
-            selection
+        // A run with `-e` has events among its metrics.
+        let is_event = |name: &&String| {
+            catalogue.metrics.iter().all(|metric| metric.name != **name)
+                && recorded.suffices_for(&raw::count_of(catalogue, name))
         };
-        let is_possible = |m: &_| recorded.suffices_for(m);
+        let events = Vec::from_iter(self.header.metrics.iter().filter(is_event).cloned());
+        let catalogue = &*raw::with_events(catalogue, &events);
+        let is_possible = |metric: &MetricDef| {
+            recorded.suffices_for(metric) && self.open_literals(metric).is_empty()
+        };
+        let fitted = |cpu: &CpuModel, names: &[String]| {
+            let selection = match names {
+                [] => Selection::everything(catalogue, cpu),
+                names => Selection::named(catalogue, cpu, names)?,
+            };
+            Ok::<_, Error>(self.fit(selection, catalogue, cpu, &recorded))
+        };
         let cpu = match self.is_perf_output() {
             false => self.header.host.cpu.clone(),
             true => likeliest_cpu(catalogue, local()?, |cpu| {
-                let all = fit(Selection::everything(catalogue, cpu));
-                let asked = |m: &&_| names.is_empty() || names.iter().any(|n| answers_to(m, n));
-                let asked: Vec<_> = all.metrics().iter().filter(asked).collect();
-                (asked.iter().filter(|metric| is_possible(metric)).count(), !asked.is_empty())
+                let selection = fitted(cpu, names).ok()?;
+                Some(selection.metrics().iter().filter(|metric| is_possible(metric)).count())
             }),
         };
 
+        let mut selection = fitted(&cpu, names)?;
         if names.is_empty() {
-            let mut all = fit(Selection::everything(catalogue, &cpu));
-            let has =
-                |name: &&String| all.metrics().iter().any(|m| m.name == **name && is_possible(m));
+            let has = |name: &&String| {
+                selection.metrics().iter().any(|it| it.name == **name && is_possible(it))
+            };
             let own: Vec<String> = self.header.metrics.iter().filter(has).cloned().collect();
             if !own.is_empty() {
-                return Ok(fit(Selection::named(catalogue, &cpu, &own)?));
+                return fitted(&cpu, &own);
             }
-            all.retain(|metric| is_possible(metric) && metric.formula.events().next().is_some());
-            return Some(all).filter(|all| !all.metrics().is_empty()).ok_or_else(|| {
+            selection.retain(|it| is_possible(it) && it.formula.events().next().is_some());
+            return Some(selection).filter(|all| !all.metrics().is_empty()).ok_or_else(|| {
                 Error::new(format!("no known metric can be made of the events in {}", self.name))
-                    .with_help("load the definitions that it was made with, by --metrics-file")
+                    .with_help(
+                        "--metrics-file loads more definitions, and -e shows an event's count",
+                    )
             });
         }
-        let selection = fit(Selection::named(catalogue, &cpu, names)?);
         for name in names {
-            let named = || selection.metrics().iter().filter(|m| answers_to(m, name.trim()));
-            if !named().any(is_possible) {
-                let lacking: std::collections::BTreeSet<_> =
-                    named().flat_map(|m| recorded.lacks(m)).collect();
-                let lacking = Vec::from_iter(lacking).join(", ");
-                return Err(Error::new(format!(
-                    "`{name}` needs events that {} lacks: {lacking}",
-                    self.name
-                ))
-                .with_help(format!(
-                    "record again with `-M {name}`; without -M, a replay shows what it can"
-                )));
+            let named = selection.metrics().iter().filter(|it| answers_to(it, name.trim()));
+            let named: Vec<_> = named.collect();
+            if !named.iter().any(|metric| is_possible(metric)) {
+                return Err(self.impossible(name, &named, &recorded));
             }
         }
         Ok(selection)
+    }
+
+    /// Gives the metrics the file's spellings, and what it says or shows of its host.
+    fn fit(
+        &self,
+        mut selection: Selection,
+        catalogue: &Catalogue,
+        cpu: &CpuModel,
+        recorded: &EventSet,
+    ) -> Selection {
+        let events = fit::Events::new(self.outline(), catalogue, cpu.zen(catalogue));
+        selection.metrics_mut().iter_mut().for_each(|metric| events.respell(metric));
+        let mut header = self.header.clone();
+        for event in EventSet::counted_by(self.outline()).keys() {
+            header.has_event.entry(event.clone()).or_insert(true);
+        }
+        selection.specialise(&header);
+
+        let mut assumed = Vec::new();
+        for metric in selection.metrics_mut() {
+            if !self.open_literals(metric).is_empty()
+                && let Some((formula, values)) =
+                    fit::infer_switches(&metric.formula, |event| recorded.has(event))
+            {
+                metric.formula = formula;
+                assumed.extend(values.into_iter().map(|value| (metric.name.to_string(), value)));
+            }
+        }
+        selection.assumed = assumed;
+        selection
+    }
+
+    /// A recording holds every literal that its host could tell.
+    fn open_literals<'m>(&self, metric: &'m MetricDef) -> Vec<&'m str> {
+        if self.is_perf_output() { fit::open_literals(&metric.formula) } else { Vec::new() }
+    }
+
+    /// Why none of the metrics that answer to `name` has a value.
+    fn impossible(&self, name: &str, metrics: &[&MetricDef], recorded: &EventSet) -> Error {
+        let list = |names: BTreeSet<&str>, comma| Vec::from_iter(names).join(comma);
+        let literals: BTreeSet<_> = metrics.iter().flat_map(|it| self.open_literals(it)).collect();
+        let file = &self.name;
+        if let Some(first) = literals.first().copied() {
+            let literals = list(literals, ", #");
+            return Error::new(format!("`{name}` reads #{literals}, which {file} does not tell"))
+                .with_help(format!("give what perf's host had, as in `--literal {first}=1`"));
+        }
+        let lacking = list(metrics.iter().flat_map(|it| recorded.lacks(it)).collect(), ", ");
+        let help = match self.is_perf_output() {
+            true => "add them to perf's -e, without modifiers".to_owned(),
+            false if metrics.iter().all(|it| raw::is_count(it)) => {
+                format!("record again with `-e {name}`")
+            }
+            false => {
+                format!("record again with `-M {name}`; without -M, a replay shows what it can")
+            }
+        };
+        Error::new(format!("`{name}` needs events that {file} lacks: {lacking}")).with_help(help)
     }
 
     /// The metrics that the run was made for, and that `selection` does not hold.

@@ -82,7 +82,7 @@ impl Printer for Csv {
                     CsvColumn::Unit => text(&metric.unit.label),
                     CsvColumn::Host => text(&host.name),
                     CsvColumn::Devices => text(&scope.scope.device_names(host)),
-                    CsvColumn::Time => optional(out, rows.time()),
+                    CsvColumn::Time => optional(out, rows.time().filter(|_| !rows.is_summary)),
                     CsvColumn::Timestamp => optional(out, timestamp.as_ref()),
                     CsvColumn::Value => optional(out, row.value.ok()),
                     CsvColumn::Coverage => optional(out, row.value.ok().map(|_| row.coverage)),

@@ -24,6 +24,8 @@ struct Line<'a> {
     unit: &'a str,
     #[serde(flatten)]
     marks: Marks,
+    #[serde(skip_serializing_if = "Not::not")]
+    summary: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     timestamp: Option<&'a str>,
 }
@@ -74,7 +76,8 @@ impl Printer for Json {
         let timestamp = self.clock.as_ref().map(|clock| time::timestamp(clock, rows.end_ns));
         for (scope, metric, row) in rows.iter() {
             let line = Line {
-                time: rows.time(),
+                time: rows.time().filter(|_| !rows.is_summary),
+                summary: rows.is_summary,
                 scope: &scope.name,
                 metric: &metric.name,
                 value: row.value.ok(),

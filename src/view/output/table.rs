@@ -77,6 +77,7 @@ impl Printer for Table {
         ];
         let first = !std::mem::replace(&mut self.started, true);
         if first {
+            out.extend(rows.is_summary.then_some(b'\n'));
             let skipped = usize::from(!self.by_interval);
             let titles = ["time", "scope", "metric", "value", "unit", "note"].map(plain);
             self.layout.set_columns(&columns[skipped..]);

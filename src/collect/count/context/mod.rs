@@ -1,6 +1,9 @@
 //! A PMU context: one PMU instance on one target, with the groups that are open on it.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::demand::Demand;
@@ -41,6 +44,8 @@ pub(super) struct Context {
     /// The number of its demand.
     pub demand: usize,
     pub source: Source,
+    /// The folder of its source's cgroup.
+    pub cgroup_folder: Option<Arc<File>>,
     driver: &'static Driver,
     /// Its `perf_event_attr.type`.
     pmu_type: u32,
@@ -94,6 +99,7 @@ impl Context {
             source,
             pmu_type,
             counts_whole: true,
+            cgroup_folder: None,
             devices: Vec::new(),
             follower: None,
             refused: BTreeMap::new(),
@@ -179,6 +185,9 @@ impl Context {
         match self.source.target {
             Target::Cpu(cpu) | Target::Uncore(cpu) | Target::Merged(cpu) | Target::Cpus(cpu) => {
                 Place::Cpu(cpu)
+            }
+            Target::Cgroup(cpu) => {
+                Place::Cgroup(self.cgroup_folder.as_ref().map_or(-1, AsRawFd::as_raw_fd), cpu)
             }
             Target::Task(0) => Place::Command,
             Target::Task(thread) => Place::Thread(thread),

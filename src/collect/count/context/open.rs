@@ -76,7 +76,12 @@ impl Context {
         let mut attrs: Vec<_> =
             attrs.take(self.useful_counters(shared).min(MOST_CAPACITY)).collect();
         attrs.iter_mut().for_each(|attr| attr.set_pinned(1));
-        let place = if self.is_task() { Place::Myself } else { self.place() };
+        let place = match self.place() {
+            // Their counters run only while their tasks do.
+            Place::Command | Place::Thread(_) => Place::Myself,
+            Place::Cgroup(_, cpu) => Place::Cpu(cpu),
+            place => place,
+        };
         let fits = |size: &usize| {
             let Ok(mut group) = shared.kernel.open(&attrs[..*size], place, false) else {
                 return false;

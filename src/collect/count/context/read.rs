@@ -44,6 +44,9 @@ impl Context {
         let groups = self.groups.iter_mut();
         let ends = groups.map(|group| group.end_interval(shared.kernel, stop_to_read, !tick.last));
         self.contention = ends.max().unwrap_or_default();
+        if let Target::Cgroup(_) = self.source.target {
+            self.dead |= self.groups.iter().any(|group| group.interval().is_none());
+        }
         if let Target::Cpu(_) = self.source.target {
             // Its clock stops for good when its CPU goes offline. Two clocks may differ a little.
             let least_ns = (tick.common_ns - tick.common_ns / 50).saturating_sub(2_000_000);
@@ -90,7 +93,7 @@ impl Context {
     fn should_probe(&self, first: bool, shared: &Shared<'_>) -> bool {
         let pmu = &shared.demand.pmu;
         // A task's groups cannot be opened anew on the children that have inherited them.
-        if pmu.is_software() || self.is_task() || self.groups.is_empty() {
+        if pmu.is_software() || self.source.follows_tasks() || self.groups.is_empty() {
             return false;
         }
         let starved = self.contention == Contention::Starved;

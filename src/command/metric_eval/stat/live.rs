@@ -7,7 +7,7 @@ use crate::collect::host::Sysfs;
 use crate::collect::live::{Live, Options};
 use crate::collect::process::ChildOutput;
 use crate::model::host::Host;
-use crate::model::sample::Samples;
+use crate::model::sample::{Samples, Target};
 use crate::model::scope::Division;
 use crate::model::select::Selection;
 use crate::view::output::Format;
@@ -30,17 +30,31 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let sysfs = Sysfs::system();
     let names_devices =
         args.record.path().is_some() || args.scope.is_of_iommus() || args.scope.is_of_instances();
-    let host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
+    let mut host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
+    if args.scope.needs_topology() || args.record.path().is_some() {
+        host.read_topology(&sysfs);
+    }
     let selection = select(args, catalogue, &host)?.checked_by(catalogue);
-    let division = args.scope.division(&host)?.unwrap_or_default();
+    let by_cgroup = args.subject.cgroups.is_given().then_some(Division::Cgroups(Vec::new()));
+    let division = args.scope.division(&host)?.or(by_cgroup).unwrap_or_default();
+    if matches!(&division, Division::Core(cpus) | Division::Cache(cpus) if cpus.is_empty()) {
+        return Err(Error::new("sysfs does not tell this core or cache for every CPU"));
+    }
     let options = options(args, &division)?;
     // Before signals are caught, since opening a named pipe waits for its reader.
     let file = open_output(args, definitions)?;
     let destination = args.record.open(definitions, args.output.file.as_deref(), &division)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
-    if args.scope.is_given() && division.check(live.session().plan()).is_err() {
+    if (args.scope.is_given() || args.subject.cgroups.is_given())
+        && division.check(live.session().plan()).is_err()
+    {
         return Err(if args.scope.is_of_iommus() {
             Error::usage("none of these metrics is counted by an IOMMU, or no IOMMU has a device")
+        } else if live.session().plan().sources().all(|it| matches!(it.target, Target::Uncore(_))) {
+            Error::usage(
+                "all that can be counted is uncore, and belongs to no cgroup, thread or core",
+            )
+            .with_help("IOMMU metrics are divided by --per-device and --per-vm")
         } else {
             Error::usage("a process's counts belong to no one CPU, node or socket")
                 .with_help("add -a")
@@ -116,8 +130,8 @@ fn outlast(error: Error, args: &Args) -> Result<Error> {
 }
 
 fn select(args: &Args, catalogue: &Catalogue, host: &Host) -> Result<Selection> {
-    if !args.metrics.is_empty() {
-        return Selection::named(catalogue, &host.cpu, &args.metrics);
+    if !args.names().is_empty() {
+        return Selection::named(catalogue, &host.cpu, &args.names());
     }
     let mut overview = Selection::overview(catalogue, &host.cpu);
     if args.scope.is_of_iommus() {
@@ -137,7 +151,20 @@ fn options(args: &Args, division: &Division) -> Result<Options> {
             Error::usage("-a counts every process, and -p only some").with_help("drop one of them")
         );
     }
+    let subject = &args.subject;
+    let has_tasks = !subject.pid.is_empty() || !subject.tid.is_empty();
+    if subject.cgroups.is_given() && (has_tasks || args.scope.per_thread) {
+        return Err(Error::usage(
+            "a cgroup is counted on CPUs, so not with -p, -t or --per-thread",
+        ));
+    }
+    if args.scope.per_thread && (!has_tasks && !subject.all_cpus || subject.cpus.is_some()) {
+        return Err(Error::usage("--per-thread takes -p, -t or -a, and no -C"));
+    }
     let mut options = Options::default();
+    options.threads = subject.tid.clone();
+    options.per_thread = args.scope.per_thread;
+    options.cgroups = subject.cgroups.query(false)?;
     options.system_wide = args.subject.all_cpus;
     options.cpus = args.subject.cpus.clone();
     options.pids = args.subject.pid.clone();
@@ -156,6 +183,6 @@ fn options(args: &Args, division: &Division) -> Result<Options> {
     options.sample_count = args.timing.interval_count;
     options.timeout = args.timing.timeout.map(milliseconds);
     options.delay = milliseconds(args.timing.delay.unwrap_or(0));
-    options.overview = args.metrics.is_empty();
+    options.overview = args.names().is_empty();
     Ok(options)
 }

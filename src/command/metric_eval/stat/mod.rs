@@ -1,7 +1,10 @@
 //! The main job: count or replay, evaluate, print.
 
+use std::borrow::Cow;
+
 use crate::Result;
 use crate::command::metrics_file::Definitions;
+use crate::model::event::raw;
 use crate::store::output_file::OutputFile;
 
 mod args;
@@ -19,7 +22,10 @@ pub fn run(mut args: Args) -> Result<u8> {
     args.output.check()?;
     // As in perf.
     args.output.file.take_if(|path| path.as_os_str() == "-");
-    let definitions = args.metrics_files.load()?;
+    let mut definitions = args.metrics_files.load()?;
+    if let Cow::Owned(catalogue) = raw::with_events(&definitions.catalogue, &args.events()) {
+        definitions.catalogue.to_mut().catalogue = catalogue;
+    }
     match args.replay.open()? {
         Some(replay) => replay::run(&args, &definitions, replay),
         None => live::run(&args, &definitions),

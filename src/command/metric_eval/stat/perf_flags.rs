@@ -7,17 +7,17 @@ use clap::error::{ContextKind, ErrorKind};
 
 /// Flags, and what to do in their place.
 const LACKED: [(&str, &str); 7] = [
-    ("-e --event --filter", "name metrics with -M, or define your own in a --metrics-file"),
+    ("--filter", "write the event as `system:name/filter=EXPRESSION/`"),
     ("-r --repeat --table", "record each run, and give them all to `metric-eval compare`"),
-    ("-t --tid --per-thread -i --no-inherit", "-p counts a process with its threads and children"),
+    ("-i --no-inherit", "a task is counted with the threads and children that it starts"),
     (
-        "--per-core --per-die --per-cache --per-cluster --percore-show-thread",
-        "the scopes are --per-socket, --per-node, --per-iommu, --per-device, --device and -A",
+        "--per-die --per-cluster --percore-show-thread",
+        "the scopes are --per-socket, --per-node, --per-cache, --per-core, --per-iommu, --per-device, --device and -A",
     ),
-    ("--summary --no-csv-summary", "add --record, and replay the recording with -I 0"),
+    ("--no-csv-summary", "--format csv has the same columns for intervals and the summary"),
     ("--log-fd --quiet", "-o sends the values to a file"),
     (
-        "-B --big-num --no-big-num -d --detailed -G --cgroup --for-each-cgroup -n --null -S --sync \
+        "-B --big-num --no-big-num -d --detailed -n --null -S --sync \
          -T --transaction -b --bpf-prog --bpf-counters --bpf-attr-map --affinity --no-affinity \
          --all-kernel --all-user --control --cputype --hide-zero-events --hybrid-merge \
          --interval-clear --iostat --metric-no-group --metric-no-merge --metric-no-threshold \

@@ -1,12 +1,12 @@
 //! A replay.
 
-use crate::Result;
 use crate::analyze::notes::plan_notices;
 use crate::command::cli::{notify, tell};
 use crate::command::metrics_file::Definitions;
 use crate::model::sample::Samples;
 use crate::model::scope::Division;
 use crate::store::replay::Replay;
+use crate::{Error, Result};
 
 use super::out::Out;
 use super::sink::Sink;
@@ -14,8 +14,14 @@ use super::spans::Spans;
 use super::{Args, open_output};
 
 pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result<u8> {
-    let selection = replay.select_checked(&definitions.catalogue, &args.metrics)?;
-    let division = match args.scope.division(&replay.header().host)? {
+    let selection = replay.select_checked(&definitions.catalogue, &args.names())?;
+    let cgroups = args.subject.cgroups.among(replay.outline())?;
+    if cgroups.is_some() && args.scope.is_given() {
+        return Err(Error::usage(
+            "on replay, -G and --for-each-cgroup choose the scopes, so give no other",
+        ));
+    }
+    let division = match args.scope.division(&replay.header().host)?.or(cgroups) {
         Some(division) => replay.check(&division).map(|()| division)?,
         None if replay.is_one_run() => Division::natural(replay.outline()),
         None => Division::widest(replay.outline()),
@@ -26,22 +32,32 @@ pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result
 
     replay.header().label.iter().for_each(|label| tell("recording", label));
     let lacking = replay.lacking_metrics(&selection);
-    if args.metrics.is_empty() && !lacking.is_empty() {
+    if args.names().is_empty() && !lacking.is_empty() {
         let lacking = lacking.join(", ");
         tell("note", format_args!("the run also had {lacking}; --metrics-file loads definitions"));
     }
-    plan_notices(replay.plan(), &selection, &division).iter().for_each(notify);
+    plan_notices(
+        if replay.is_perf_output() { replay.outline() } else { replay.plan() },
+        &selection,
+        &division,
+    )
+    .iter()
+    .for_each(notify);
     let by_interval = !matches!(spans, Spans::Whole);
     let out = Out::new(args, file, None);
     let mut sink = Sink::new(args, out, replay.header(), &selection, division, by_interval);
     let mut left = args.timing.interval_count.unwrap_or(u64::MAX);
+    let mut last_run = None;
     while left > 0 && !sink.is_closed() {
-        let sample = match replay.next_sample() {
-            Ok(Some(sample)) => sample,
+        let (sample, run) = match replay.next_with_run() {
+            Ok(Some(next)) => next,
             Ok(None) => break,
             // The intervals before the damage stand; a total without the rest would be wrong.
             Err(error) => return sink.flush().and(Err(error)),
         };
+        if last_run.replace(run).is_some_and(|last| last != run) {
+            sink.end_run()?;
+        }
         if spans.is_cut_before(sample) && !sink.is_empty() {
             sink.print()?;
             left -= 1;

@@ -3,13 +3,13 @@
 use std::io::{ErrorKind, Write};
 
 use crate::analyze::dma::no_translated_dma;
-use crate::analyze::evaluate::Evaluator;
+use crate::analyze::evaluate::{Evaluator, Rows};
 use crate::analyze::notes::Notes;
 use crate::command::cli;
 use crate::command::progress;
 use crate::model::host::Host;
 use crate::model::sample::{Header, Sample};
-use crate::model::scope::Division;
+use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
 use crate::view::output::{Format, Printer, Run};
 use crate::{Context, Error, Result};
@@ -25,10 +25,30 @@ pub struct Sink {
     format: Format,
     printer: Box<dyn Printer>,
     notes: Notes,
+    /// With `--summary`, what adds up and prints the whole run.
+    summary: Option<(Evaluator, Box<dyn Printer>)>,
+    /// As perf does for all the threads of a host, most of which sleep.
+    hides_idle: bool,
     buffer: Vec<u8>,
     out: Out,
     /// Whether the reader of a pipe has gone.
     closed: bool,
+}
+
+fn print(
+    printer: &mut dyn Printer,
+    rows: Rows<'_>,
+    hides_idle: bool,
+    out: &mut Vec<u8>,
+) -> Result<()> {
+    let busy = hides_idle.then(|| {
+        Vec::from_iter(
+            rows.scopes.iter().filter(|it| it.scope == Scope::All || !it.is_idle()).cloned(),
+        )
+    });
+    let mut shown = rows;
+    shown.scopes = busy.as_deref().unwrap_or(rows.scopes);
+    printer.print(&shown, out).context(|| "cannot format the values")
 }
 
 impl Sink {
@@ -41,7 +61,14 @@ impl Sink {
         by_interval: bool,
     ) -> Self {
         let (format, appends) = (args.format(), out.appends);
+        let summary = (args.timing.summary && by_interval).then(|| {
+            let run = Run { header, division: &division, by_interval: false, appends: true };
+            (Evaluator::new(selection, &header.host, division.clone()), format.printer(run))
+        });
         Self {
+            summary,
+            hides_idle: division == Division::Thread
+                && header.literals.get("target_cpu") == Some(&1.0),
             printer: format.printer(Run { header, division: &division, by_interval, appends }),
             evaluator: Evaluator::new(selection, &header.host, division),
             format,
@@ -54,6 +81,7 @@ impl Sink {
 
     pub fn add(&mut self, sample: &Sample) {
         self.evaluator.add(sample);
+        self.summary.iter_mut().for_each(|(evaluator, _)| evaluator.add(sample));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -65,10 +93,22 @@ impl Sink {
         if !self.evaluator.is_empty() {
             let rows = self.evaluator.rows();
             self.notes.see(&rows);
-            self.printer.print(&rows, &mut self.buffer).context(|| "cannot format the values")?;
+            print(&mut *self.printer, rows, self.hides_idle, &mut self.buffer)?;
             self.evaluator.clear();
         }
         if self.buffer.len() >= PIECE { self.flush() } else { Ok(()) }
+    }
+
+    /// Prints what is left of a run, and its summary.
+    pub fn end_run(&mut self) -> Result<()> {
+        self.print()?;
+        if let Some((evaluator, printer)) = self.summary.as_mut().filter(|(it, _)| !it.is_empty()) {
+            let mut rows = evaluator.rows();
+            rows.is_summary = true;
+            print(&mut **printer, rows, self.hides_idle, &mut self.buffer)?;
+            evaluator.clear();
+        }
+        Ok(())
     }
 
     pub fn flush(&mut self) -> Result<()> {
@@ -92,7 +132,7 @@ impl Sink {
 
     /// Prints what is left, and the notes. Fails if no row had a value.
     pub fn finish(mut self, host: impl FnOnce() -> Result<Host>) -> Result<()> {
-        self.print()?;
+        self.end_run()?;
         self.flush()?;
         if self.closed {
             return Ok(());

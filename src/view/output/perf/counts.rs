@@ -56,12 +56,12 @@ impl Page<'_> {
         match &self.perf.layout.syntax {
             PerfSyntax::Separated(separator) => {
                 self.begin_separated(scope, counters, separator, out)?;
-                self.separated_fields(event, row, separator, out)
+                self.separated_fields(event, self.cgroup_of(scope), row, separator, out)
             }
             _ => {
                 let comma = self.begin_json(scope, counters, out)?;
                 out.extend(comma.as_bytes());
-                self.json_members(event, row, out)
+                self.json_members(event, self.cgroup_of(scope), row, out)
             }
         }
     }
@@ -69,6 +69,7 @@ impl Page<'_> {
     fn json_members(
         &self,
         event: Option<Counted<'_>>,
+        cgroup: Option<&str>,
         row: Option<&Row>,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
@@ -80,6 +81,10 @@ impl Page<'_> {
             }
             write!(out, ", \"unit\" : \"{unit}\", \"event\" : ")?;
             serde_json::to_writer(&mut *out, name)?;
+            if let Some(path) = cgroup {
+                write!(out, ", \"cgroup\" : ")?;
+                serde_json::to_writer(&mut *out, path)?;
+            }
             let (runtime, percent) = (count.running_ns, percent(count));
             write!(out, ", \"event-runtime\" : {runtime:.0}, \"pcnt-running\" : {percent:.2}")?;
         }
@@ -101,6 +106,7 @@ impl Page<'_> {
     fn separated_fields(
         &self,
         event: Option<Counted<'_>>,
+        cgroup: Option<&str>,
         row: Option<&Row>,
         separator: &str,
         out: &mut Vec<u8>,
@@ -114,9 +120,11 @@ impl Page<'_> {
                     Err(text) => write!(out, "{}", cell(text))?,
                 }
                 let (name, runtime, percent) = (cell(name), count.running_ns, percent(count));
-                write!(out, "{s}{unit}{s}{name}{s}{runtime:.0}{s}{percent:.2}{s}")?;
+                write!(out, "{s}{unit}{s}{name}{s}")?;
+                cgroup.iter().try_for_each(|path| write!(out, "{}{s}", cell(path)))?;
+                write!(out, "{runtime:.0}{s}{percent:.2}{s}")?;
             }
-            None => write!(out, "{s}{s}{s}{s}{s}")?,
+            None => write!(out, "{}", s.repeat(5 + cgroup.iter().len()))?,
         }
         let Some(row) = row else { return writeln!(out, "{s}") };
         let decimals = decimals(&self.rows.metrics[row.metric]);

@@ -61,7 +61,7 @@ impl Page<'_> {
 
     pub(super) fn text(&self, first: bool, out: &mut Vec<u8>) -> io::Result<()> {
         let names = self.scopes().map(|scope| scope.name.len()).max().unwrap_or(0).max(6);
-        let has_counters = self.perf.scope_key.is_some_and(|key| key != "cpu");
+        let has_counters = self.perf.scope_key.is_some_and(super::has_counters);
         if first && self.time().is_some() {
             write!(out, "#{:>15} ", "time")?;
             if let Some(key) = self.perf.scope_key {
@@ -103,7 +103,7 @@ impl Page<'_> {
 
     fn leading_titles(&self) -> impl Iterator<Item = &str> {
         let key = self.perf.scope_key;
-        let counters = key.filter(|key| *key != "cpu").map(|_| "ctrs");
+        let counters = key.filter(|key| super::has_counters(key)).map(|_| "ctrs");
         [self.time().map(|_| "time"), key, counters].into_iter().flatten()
     }
 }

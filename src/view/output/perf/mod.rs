@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use metrics_dsl::MetricDef;
+use metrics_dsl::{MetricDef, Missing};
 
 mod counts;
 mod metric_only;
@@ -10,7 +10,8 @@ mod order;
 
 use super::csv::Cell;
 use super::{Printer, Run};
-use crate::analyze::evaluate::{Rows, ScopeRows};
+use crate::analyze::evaluate::{Row, Rows, ScopeRows};
+use crate::model::event::core_pmu::is_core_pmu;
 use crate::model::scope::{Division, Scope};
 
 /// One of perf's layouts.
@@ -69,6 +70,10 @@ impl Perf {
             Division::Node => "node",
             Division::Iommu => "iommu",
             Division::Instance => "cpu",
+            Division::Cgroups(_) => "cgroup",
+            Division::Thread => "thread",
+            Division::Core(_) => "core",
+            Division::Cache(_) => "cache",
             Division::EachDevice | Division::Devices(_) => "device",
             Division::Vms(_) => "vm",
         });
@@ -84,7 +89,11 @@ impl Printer for Perf {
             lines: order::lines(rows.metrics, &self.layout.names),
             labels: rows.metrics.iter().map(label).collect(),
         });
-        if first && self.layout.to_file && self.layout.syntax != PerfSyntax::Json {
+        if first
+            && !rows.is_summary
+            && self.layout.to_file
+            && self.layout.syntax != PerfSyntax::Json
+        {
             let started =
                 crate::model::text::Printable(self.started.as_deref().unwrap_or("an unknown date"));
             writeln!(out, "# started on {started}\n")?;
@@ -109,9 +118,15 @@ impl Page<'_> {
     fn scopes(&self) -> impl Iterator<Item = &ScopeRows> {
         let scopes = self.rows.scopes;
         let parts = &scopes[..scopes.len().saturating_sub(1)];
-        let parts = if self.perf.scope_key.is_some() { parts } else { &[] };
-        let is_shown = |metric: usize| parts.iter().any(|scope| scope.row(metric).is_some());
-        parts.iter().chain(scopes.last().filter(|_| !(0..self.rows.metrics.len()).all(is_shown)))
+        let is_core_pmu = |scope: &Scope| matches!(scope, Scope::Pmu(name) if is_core_pmu(name));
+        let parts =
+            parts.iter().filter(move |it| self.perf.scope_key.is_some() || is_core_pmu(&it.scope));
+        let lacks_uncore =
+            matches!(self.perf.scope_key, Some("cgroup" | "thread" | "core" | "cache"));
+        let has_place = |row: &Row| !lacks_uncore || row.value != Err(Missing::NoPmu);
+        let is_shown =
+            |metric: usize| parts.clone().any(|scope| scope.row(metric).is_some_and(has_place));
+        parts.clone().chain(scopes.last().filter(|_| !(0..self.rows.metrics.len()).all(is_shown)))
     }
 
     fn time(&self) -> Option<f64> {
@@ -125,6 +140,17 @@ impl Page<'_> {
         let (pmu, cpu) = name.split_once(":CPU").unwrap_or((name, "0"));
         let applies = self.perf.scope_key == Some("cpu") && !self.perf.layout.metric_only;
         Some((pmu, cpu.parse().ok()?)).filter(|_| applies)
+    }
+
+    /// perf's name for the kind of scope that stands before a line's own fields.
+    fn leading_key(&self) -> Option<&'static str> {
+        self.perf.scope_key.filter(|key| *key != "cgroup" || self.perf.layout.metric_only)
+    }
+
+    /// A cgroup stands after its event.
+    fn cgroup_of<'s>(&self, scope: &'s ScopeRows) -> Option<&'s str> {
+        let path = if scope.scope == Scope::All { "" } else { &*scope.name };
+        (self.perf.scope_key == Some("cgroup")).then_some(path)
     }
 
     fn cpu_of(&self, scope: &ScopeRows) -> Option<u32> {
@@ -147,13 +173,13 @@ impl Page<'_> {
             write!(out, "\"interval\" : {time:.9}")?;
             comma = ", ";
         }
-        let Some(key) = self.perf.scope_key else { return Ok(comma) };
+        let Some(key) = self.leading_key() else { return Ok(comma) };
         write!(out, "{comma}\"{key}\" : ")?;
         match self.cpu_of(scope) {
             Some(cpu) => write!(out, "\"{cpu}\"")?,
             None => serde_json::to_writer(&mut *out, &scope.name)?,
         }
-        if key != "cpu" {
+        if has_counters(key) {
             write!(out, ", \"counters\" : {counters}")?;
         }
         Ok(", ")
@@ -169,18 +195,25 @@ impl Page<'_> {
     ) -> io::Result<()> {
         if let Some(time) = self.time() {
             write!(out, "{time:.9}{separator}")?;
+        } else if self.rows.is_summary {
+            write!(out, "summary{separator}")?;
         }
-        if let Some(key) = self.perf.scope_key {
+        if let Some(key) = self.leading_key() {
             match self.cpu_of(scope) {
                 Some(cpu) => write!(out, "CPU{cpu}{separator}")?,
                 None => write!(out, "{}{separator}", Cell { text: &scope.name, separator })?,
             }
-            if key != "cpu" {
+            if has_counters(key) {
                 write!(out, "{counters}{separator}")?;
             }
         }
         Ok(())
     }
+}
+
+/// Whether a column with the number of counters follows this kind of scope.
+fn has_counters(key: &str) -> bool {
+    !["cpu", "thread", "cgroup"].contains(&key)
 }
 
 fn label(metric: &MetricDef) -> String {

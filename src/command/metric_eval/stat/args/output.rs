@@ -86,8 +86,8 @@ impl Args {
         Format::Perf(PerfLayout {
             syntax,
             metric_only: output.metric_only,
-            by_scope: self.scope.is_given(),
-            names: self.metrics.clone(),
+            by_scope: self.scope.is_given() || self.subject.cgroups.is_given(),
+            names: self.names(),
             to_file: output.file.is_some(),
         })
     }

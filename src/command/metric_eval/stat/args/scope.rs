@@ -1,7 +1,7 @@
 //! The flags that choose the scopes of the rows.
 
 use crate::Result;
-use crate::model::host::Host;
+use crate::model::host::{CpuScopes, Host};
 use crate::model::scope::Division;
 
 #[derive(clap::Args)]
@@ -28,16 +28,41 @@ pub struct ScopeArgs {
     /// A row for each CPU, or each PMU instance
     #[arg(short = 'A', long, alias = "no-merge")]
     no_aggr: bool,
+    /// A row for each core
+    #[arg(long)]
+    per_core: bool,
+    /// A row for each cache of the last level, or of the one given, as in --per-cache=L2
+    #[arg(long, value_name = "LEVEL", require_equals = true, value_parser = cache_level)]
+    #[allow(clippy::option_option)]
+    per_cache: Option<Option<u32>>,
+    /// A row for each thread of -p or -t, or with -a for each of the host's that is not idle
+    #[arg(long)]
+    pub per_thread: bool,
+}
+
+fn cache_level(text: &str) -> std::result::Result<u32, &'static str> {
+    let level = text.strip_prefix(['L', 'l']).and_then(|level| level.parse().ok());
+    level.ok_or("give a level, such as L2 or L3")
 }
 
 impl ScopeArgs {
+    /// Whether the scopes are cores or caches.
+    pub fn needs_topology(&self) -> bool {
+        self.per_core || self.per_cache.is_some()
+    }
+
     /// Whether the scopes are IOMMUs or their devices.
     pub fn is_of_iommus(&self) -> bool {
         self.per_iommu || self.per_device || self.per_vm || !self.device.is_empty()
     }
 
     pub fn is_given(&self) -> bool {
-        self.is_of_iommus() || self.per_socket || self.per_node || self.no_aggr
+        self.is_of_iommus()
+            || self.per_socket
+            || self.per_node
+            || self.no_aggr
+            || self.per_thread
+            || self.needs_topology()
     }
 
     pub fn is_of_instances(&self) -> bool {
@@ -58,6 +83,12 @@ impl ScopeArgs {
             (self.per_iommu, Division::Iommu),
             (self.per_device, Division::EachDevice),
             (self.no_aggr, Division::Instance),
+            (self.per_thread, Division::Thread),
+            (self.per_core, Division::Core(CpuScopes::cores(host))),
+            (
+                self.per_cache.is_some(),
+                Division::Cache(CpuScopes::caches(host, self.per_cache.flatten())),
+            ),
         ];
         Ok(flags.into_iter().find_map(|(given, division)| given.then_some(division)))
     }

@@ -1,5 +1,6 @@
 //! The flags that say whose activity is counted.
 
+use crate::command::metric_eval::cgroups::CgroupArgs;
 use crate::model::host::CpuList;
 use crate::{Error, Result};
 
@@ -15,6 +16,11 @@ pub struct SubjectArgs {
     /// Count these processes, with their threads and new children, until they end
     #[arg(short, long, value_name = "PID,...", value_delimiter = ',', conflicts_with = "cpus")]
     pub pid: Vec<u32>,
+    /// Count these threads, with the threads and children that they start, until they end
+    #[arg(short, long, value_name = "TID,...", value_delimiter = ',', conflicts_with_all = ["all_cpus", "cpus", "pid"])]
+    pub tid: Vec<u32>,
+    #[command(flatten)]
+    pub cgroups: CgroupArgs,
 }
 
 fn cpu_list(text: &str) -> Result<CpuList> {

@@ -11,6 +11,9 @@ pub struct TimingArgs {
     /// End after N intervals
     #[arg(long, value_name = "N", requires = "interval", value_parser = clap::value_parser!(u64).range(1..))]
     pub interval_count: Option<u64>,
+    /// After the intervals, print the values of the whole run
+    #[arg(long)]
+    pub summary: bool,
     /// End after counting for MS milliseconds
     #[arg(long, value_name = "MS", value_parser = clap::value_parser!(u32).range(1..))]
     pub timeout: Option<u32>,

@@ -1,0 +1,135 @@
+//! How long an interval was, in a log that may have lost lines.
+//!
+//! perf prints only when an interval ends. Its start is the end of the one before, if that is there.
+
+use metrics_dsl::perf_names::{EventName, GenericEvent};
+
+use super::batches::Batch;
+use super::line::{ALWAYS_RUNNING, Count, CountLine, Place};
+use super::spelling::Spelling;
+
+/// An interval's length by the timestamps, and the longest time that a counter ran in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Extent {
+    length_ns: u64,
+    runtime_ns: Option<u64>,
+}
+
+impl Extent {
+    fn of(batch: &Batch, start_ns: u64) -> Option<Self> {
+        let length_ns = batch.time().end_ns()?.checked_sub(start_ns)?;
+        Some(Self { length_ns, runtime_ns: batch.counts.iter().filter_map(runtime_ns).max() })
+    }
+
+    /// How many counters ran, on average.
+    fn load(self) -> Option<f64> {
+        Some(self.runtime_ns? as f64 / self.length_ns as f64)
+    }
+
+    /// Whether it is too long, and its run time does not show that perf was only held up.
+    fn may_lack_lines(self, usual: Self) -> bool {
+        let loads = self.load().zip(usual.load());
+        let ran_throughout = loads.is_some_and(|(own, usual)| (own / usual - 1.0).abs() < 0.05);
+        is_much_longer(self.length_ns, usual.length_ns) && !ran_throughout
+    }
+}
+
+fn is_much_longer(length_ns: u64, usual_ns: u64) -> bool {
+    length_ns / 19 > usual_ns / 10
+}
+
+/// Plain text has no run times, but a clock counts its own.
+fn runtime_ns(line: &CountLine) -> Option<u64> {
+    let is_clock = line.runtime_ns.is_none()
+        && EventName::parse(&line.event).generic().is_some_and(GenericEvent::is_clock);
+    match (line.runtime_ns, &line.count) {
+        (None, Count::Counted(ns)) if is_clock => Some(*ns),
+        (runtime_ns, _) => runtime_ns,
+    }
+}
+
+/// When an interval began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Start {
+    /// Where the last one in the file ended, or with the run.
+    AsItSeems,
+    /// The same, but only its round time speaks for that.
+    Likely,
+    /// Later, at this time.
+    At(u64),
+    Unknown,
+}
+
+/// What the first intervals of a run show of the others.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Period {
+    usual: Option<Extent>,
+    /// The second interval of two, which may have been cut short by the end of the run.
+    second: Option<Extent>,
+}
+
+impl Period {
+    pub fn of(first: &[&Batch]) -> Self {
+        let extent = |pair: &[&Batch]| Extent::of(pair[1], pair[0].time().end_ns()?);
+        let mut extents: Vec<_> = first.windows(2).filter_map(extent).collect();
+        let second = extents.pop().filter(|_| extents.is_empty());
+        extents.sort_unstable();
+        Self { usual: extents.get(extents.len().saturating_sub(1) / 2).copied(), second }
+    }
+
+    /// The start of `batch`, where the interval before it in the file ended at `last_ns`.
+    pub fn start_of(self, batch: &Batch, last_ns: u64) -> Start {
+        let Some(extent) = Extent::of(batch, last_ns) else { return Start::AsItSeems };
+        let is_first = last_ns == 0;
+        let is_odd = self.usual.map(|usual| extent.may_lack_lines(usual));
+        if is_first && batch.is_dated && is_odd != Some(true) || !is_first && is_odd == Some(false)
+        {
+            return Start::AsItSeems;
+        }
+        match (measured_length(batch), is_odd, self.second) {
+            (Some(ns), ..) if is_much_longer(extent.length_ns, ns) => {
+                Start::At(last_ns + extent.length_ns - ns)
+            }
+            (Some(_), ..) | (_, Some(false), _) => Start::AsItSeems,
+            _ if is_first && batch.is_dated => Start::AsItSeems,
+            (_, Some(true), _) => Start::Unknown,
+            _ if !is_first || batch.has_titles => Start::AsItSeems,
+            (.., Some(second)) if !extent.may_lack_lines(second) => Start::AsItSeems,
+            // Counters on CPUs run all the time, so their load would be the same in both.
+            (.., Some(second)) if second.load().is_some_and(is_whole_number) => Start::Unknown,
+            _ if is_round(extent.length_ns) => Start::Likely,
+            _ => Start::Unknown,
+        }
+    }
+}
+
+/// The length by `duration_time`, or by counters that are enabled all the time: those on CPUs.
+fn measured_length(batch: &Batch) -> Option<u64> {
+    let length = |line: &CountLine| {
+        let (Count::Counted(count), spelling) = (&line.count, Spelling::of(&line.event)) else {
+            return None;
+        };
+        if spelling.is_duration() {
+            return Some(*count);
+        }
+        let counters = match line.place {
+            Place::Cpu(_) if spelling.is_on_cpus() => 1,
+            _ => line.counters.filter(|_| spelling.is_on_cpus())?,
+        };
+        let is_continuous = line.running == ALWAYS_RUNNING && line.cgroup.is_none();
+        runtime_ns(line).filter(|_| is_continuous)?.checked_div(counters)
+    };
+    // No interval is shorter than a millisecond, but for the last of a run.
+    batch.first_of_each_event().filter_map(length).max().filter(|ns| *ns >= 1_000_000)
+}
+
+fn is_whole_number(load: f64) -> bool {
+    load > 0.5 && (load - load.round()).abs() < 0.02 * load
+}
+
+/// Whether it is a period that people give, such as 100 ms or 2.5 s, and a tick's delay.
+fn is_round(length_ns: u64) -> bool {
+    let periods = [10, 15, 20, 25, 30, 50, 60].into_iter();
+    let mut periods = periods.flat_map(|lead| (5..11).map(move |power| lead * 10u64.pow(power)));
+    periods.any(|ns| (ns..ns + ns / 500 + 5_000_000).contains(&length_ns))
+}

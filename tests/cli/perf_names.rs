@@ -1,0 +1,120 @@
+//! The events, core PMUs and literals of perf's output, fitted to formulas.
+
+use test_support::{Rows, assert_near};
+
+use crate::perf_input::{formula, values};
+use crate::*;
+
+const TRANSLATIONS: &str = "lpm_iommu_trans_per_sec";
+const FAULTS: &str = "lpm_mm_page_faults_per_sec";
+
+fn fixture(name: &str) -> String {
+    let path = test_support::checkout().join("tests/fixtures/perf-output").join(name);
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn one(event: &str) -> String {
+    format!("7;;{event};9;100.00;;\n")
+}
+
+#[test]
+fn small_files_give_their_known_values() {
+    for (file, metric, expected) in [
+        ("plain.txt", TRANSLATIONS, 2000.0),
+        ("bare-name.csv", TRANSLATIONS, 4000.0),
+        ("tool-duration.csv", TRANSLATIONS, 4000.0),
+        ("merged-and-instance.csv", TRANSLATIONS, 720_209.0 / 0.359_864_708),
+        ("user-then-all.csv", FAULTS, 16_466.0),
+        ("last-two-intervals.csv", FAULTS, 8073.0 / 0.102_591_395),
+    ] {
+        let rows = replay(fixture(file), &format!("-M {metric}")).rows();
+        assert_near(rows.series("all", metric)[0]["value"].as_f64().unwrap(), expected, 1e-6);
+    }
+    let zero = replay(fixture("zero-duration.csv"), &format!("-M {FAULTS}"));
+    assert_eq!(Rows::parse(&zero.stdout).missing("all", FAULTS), "not-recorded");
+    assert!(zero.stderr.contains("plain text") && !zero.stderr.contains("-e duration_time"));
+}
+
+#[test]
+fn every_spelling_of_an_event_is_that_event() {
+    for (in_formula, printed) in [
+        (
+            &["amd_iommu@mem_dte_mis@", r"amd_iommu@csource\=11@"][..],
+            &["mem_dte_mis", "mem_dte_mis [amd_iommu_1]", "amd_iommu_1/csource=0x0b/"][..],
+        ),
+        (&["amd_iommu@smi_blk@"], &["amd_iommu/csource=0x18/", "amd_iommu/config=0x18/"]),
+        (
+            &["ls_l1_d_tlb_miss.all", r"cpu@event\=0x45\,umask\=0xff@"],
+            &[
+                "LS_L1_D_TLB_MISS.ALL",
+                "cpu/ls_l1_d_tlb_miss.all/",
+                "cpu/umask=255,event=69,cmask=0/",
+                "rff45",
+            ],
+        ),
+        (&["faults"], &["page-faults:D", "software/config=2/", "software/faults,name=x/"]),
+        (&["faults:u"], &["page-faults:u", "software/faults/u"]),
+        (
+            &["instructions"],
+            &["armv8_pmuv3_0/instructions/", "instructions [cpu]", "cpu/instructions:u/"],
+        ),
+        (&["imc@cas_count_read@"], &["uncore_imc_2/cas_count_read/"]),
+    ] {
+        for (name, event) in in_formula.iter().flat_map(|it| printed.iter().map(move |p| (it, p))) {
+            let run = formula(name, &one(event), "");
+            assert_eq!((run.status, name, event), (0, name, event), "{run:?}");
+            assert_eq!(values(&run), [Some(7.0)], "{name} as {event}");
+        }
+    }
+}
+
+#[test]
+fn another_event_is_not_taken_for_it() {
+    for (name, printed) in [
+        ("faults", one("faults:k")),
+        ("faults:u", one("faults")),
+        ("amd_iommu@mem_dte_mis@", one("amd_iommu/mem_dte_mis,devid=8,devid_mask=0xffff/")),
+        ("amd_iommu_0@mem_dte_mis@", one("amd_iommu/mem_dte_mis/")),
+        ("ls_l1_d_tlb_miss.all", one("cpu/event=0x45,umask=0xff,cmask=1/")),
+        ("instructions", one("cpu_core/instructions/")),
+    ] {
+        formula(name, &printed, "").assert_refused(1, &["lacks"]);
+    }
+}
+
+#[test]
+fn each_core_pmu_of_a_hybrid_cpu_has_its_own_value() {
+    let scratch = scratch_with(fixture("hybrid.csv"));
+    for json in
+        [fixture("hybrid.json"), fixture("hybrid.json").replace("cpu_atom@cycles@", "cycles")]
+    {
+        scratch.write("m.json", json);
+        let rows = scratch.run("--replay in --metrics-file m.json -M ipc --format json").rows();
+        assert_eq!(rows.scopes(), ["cpu_atom", "cpu_core"]);
+        assert_eq!([rows.value("cpu_atom", "ipc"), rows.value("cpu_core", "ipc")], [0.5, 3.0]);
+    }
+    scratch.run("--metrics-file m.json -M ipc -- true").assert_refused(1, &["hybrid CPU"]);
+}
+
+#[test]
+fn a_literal_is_given_or_shown_by_the_events_or_asked_for() {
+    let either = "faults if #smt_on else 2 * cs";
+    let inferred = formula(either, &one("cs"), "");
+    assert_eq!(values(&inferred), [Some(14.0)]);
+    inferred.assert_said(&["#smt_on", "--literal"]);
+
+    let both = one("cs") + &one("faults");
+    formula(either, &both, "").assert_refused(1, &["#smt_on", "--literal smt_on="]);
+    assert_eq!(values(&formula(either, &both, "--literal SMT_on=1")), [Some(7.0)]);
+    assert_eq!(values(&formula(either, &(both + "0;;smt_on;1;100.00;;\n"), "")), [Some(14.0)]);
+
+    // That an event is absent does not show that its branch is not the host's.
+    formula("cs + (faults if #smt_on else 0)", &one("cs"), "").assert_refused(1, &["#smt_on"]);
+    formula("cs / #num_packages", &one("cs"), "").assert_refused(1, &["#num_packages"]);
+    assert_eq!(
+        values(&formula("cs / #num_packages", &one("cs"), "--literal num_packages=2")),
+        [Some(3.5)]
+    );
+    formula("cs", &one("cs"), "--literal smt=1").assert_refused(2, &["smt_on"]);
+    formula("cs", &one("cs"), "--literal smt_on=nan").assert_refused(2, &["number"]);
+}
