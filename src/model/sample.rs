@@ -104,6 +104,9 @@ pub struct Group {
     /// within the remainder. A group without events only names such a device.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) search: Option<FilterTrust>,
+    /// Whether it was closed within the interval, and other groups went on with its events.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) retired: bool,
 }
 
 /// What a test while counting has shown of an IOMMU's device filter.
@@ -258,7 +261,7 @@ impl fmt::Display for Source {
 
 impl Group {
     pub(crate) fn new(source: Source, events: Vec<String>) -> Self {
-        Self { source, events, user_only: false, scaled: false, search: None }
+        Self { source, events, user_only: false, scaled: false, search: None, retired: false }
     }
 }
 

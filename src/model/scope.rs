@@ -172,8 +172,13 @@ impl Division {
         matches!(self, Self::EachDevice | Self::Vms(_))
     }
 
-    pub(crate) fn holder_of(&self, device: PciAddress) -> Option<&String> {
-        if let Self::Vms(holders) = self { holders.get(&device) } else { None }
+    /// Whether the device is in one of its scopes, even if it is never counted.
+    pub(crate) fn names(&self, device: PciAddress) -> bool {
+        match self {
+            Self::Vms(holders) => holders.contains_key(&device),
+            Self::Devices(named) => named.contains(&device),
+            _ => false,
+        }
     }
 
     /// By the VMs and user-space drivers that hold devices of `host`.
@@ -220,6 +225,7 @@ impl Division {
         }
         let divides = plan.sources().any(|source| self.scope_of(source).is_some());
         match self {
+            Self::Devices(_) if plan.follows_devices() => Ok(()),
             Self::Devices(named) => match named.iter().find(|d| !plan.devices().contains(d)) {
                 Some(device) => refuse(format!("{device} alone"), "--device or --per-device"),
                 None => Ok(()),

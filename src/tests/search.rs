@@ -131,6 +131,36 @@ fn a_device_that_starts_late_is_not_taken_to_have_been_busy_before() {
 }
 
 #[test]
+fn a_device_is_credited_only_with_the_traffic_that_led_to_it() {
+    let machine = crowd(256);
+    machine.send((1, 0x7777), STEADY, [1.2, 1.7], &[("trans_total", 100)]);
+    machine.send((1, 0xc042), STEADY, [19.0, 1e6], GUILTY);
+    let total = values(&machine, &machine.run(&mut follow(&machine), 22.01));
+    assert!(total.row(&name(0xc042), TRANSLATIONS).counts[0].value.unwrap() < 4e6, "{total:?}");
+    total.assert_near(REST, TRANSLATIONS, 5e6 / 22.0, 0.2);
+}
+
+#[test]
+fn a_small_device_with_most_of_the_misses_ranks_first() {
+    let machine = crowd(256);
+    machine.send((1, 0x2908), STEADY, ALWAYS, &[("trans_total", 60), ("pte_hit", 60)]);
+    machine.send((1, 0xc042), 4 * STEADY, ALWAYS, &[("trans_total", 1), ("pte_mis", 1)]);
+    let total = values(&machine, &machine.run(&mut follow(&machine), 5.01));
+    assert_eq!(total.names()[0], name(0xc042));
+    total.assert_near(&name(0xc042), "iotlb_misses_per_sec", 25e3, 0.03);
+}
+
+#[test]
+fn a_search_neither_loses_the_burst_that_began_it_nor_starves_the_metrics() {
+    let machine = crowd(256);
+    machine.send((1, 0x7777), Duration::from_millis(100), [0.1, 0.25], GUILTY);
+    let samples = machine.run(&mut follow(&machine), 4.01);
+    let misses = |at: usize| values(&machine, &samples[at..=at]).row("all", "misses_per_sec").value;
+    assert!(misses(0).is_ok_and(|rate| rate >= 5.0), "{:?}", misses(0));
+    assert_eq!([1, 2, 3].map(misses), [Ok(0.0); 3]);
+}
+
+#[test]
 fn devices_that_come_go_and_fall_silent_are_followed() {
     let machine = crowd(0);
     machine.send((1, 0x2903), STEADY, [0.0, 3.0], GUILTY);

@@ -3,14 +3,16 @@
 
 use metrics_dsl::Missing;
 
+use super::backlog::Backlog;
 use super::ledger::Account;
-use super::tally::{Tally, Total};
+use super::tally::{Interval, Tally, Total};
 use crate::model::driver::Role;
 
 /// Groups are read one after another, so even exact counts differ by a share, and by what happens
-/// in about this time.
+/// in about this time. In a short interval, no more than the larger share is put down to that.
 const SKEW: f64 = 0.002;
 const SKEW_NS: f64 = 3e6;
+const MOST_SKEW: f64 = 0.05;
 
 /// Traffic is taken to vary by this share from one time slice of this length to the next.
 const VARIATION: f64 = 0.25;
@@ -20,19 +22,24 @@ const SLICE_NS: f64 = 50e6;
 /// work, so none of them is right.
 const GROSS_EXCESS: f64 = 1.25;
 
+/// One translation makes at most this many lookups or table reads, as a nested walk does.
+const MOST_PER_TRANSLATION: f64 = 24.0;
+
 /// The sources of one IOMMU whose traffic is divided.
 #[derive(Debug)]
 pub(super) struct Split {
     pub whole: usize,
     pub unattributed: usize,
     pub devices: Vec<usize>,
+    pub backlog: Backlog,
 }
 
 /// How the devices' translations compare with their IOMMU's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Balance {
     Unknown,
-    Explained,
+    /// They agree within the error. This many a nanosecond may still be another device's.
+    Explained(f64),
     GrossExcess,
 }
 
@@ -41,7 +48,7 @@ enum Balance {
 struct Rates {
     /// What the devices counted, spread over the IOMMU's window.
     counted: f64,
-    /// What they would add, had they gone on at their own rates while they were not counted.
+    /// What they would add, had they gone on at their own rates while they were searched for.
     extrapolated: f64,
     /// The IOMMU's rate without its devices', in the last interval.
     left_at_end: f64,
@@ -50,6 +57,10 @@ struct Rates {
 }
 
 impl Rates {
+    fn is_gross_excess(self, rate: f64) -> bool {
+        self.coverage == 1.0 && self.counted - self.error > GROSS_EXCESS * rate
+    }
+
     /// What is left of the IOMMU's `rate` once the devices have had this share of the extrapolated
     /// traffic. It is 0 within the error, and an extrapolation may be off by half.
     fn left_of(self, rate: f64, share: f64) -> f64 {
@@ -67,6 +78,23 @@ pub(super) struct Books<'a> {
 }
 
 impl Split {
+    /// Takes note of the sample that the tallies have just been given.
+    pub fn observe(&mut self, formulas: &[Vec<Account>], tallies: &[Tally]) {
+        let last = |account: &Account, source: &usize| {
+            account.tallies.get(source).map_or_else(Interval::default, |it| tallies[*it].last)
+        };
+        // Translations are counted best. Without any, the most frequent event stands in.
+        let weight = |account: &&Account| {
+            let count = last(account, &self.whole).count as u64;
+            (count > 0 && account.role == Some(Role::Translated), count)
+        };
+        let accounts = formulas.iter().flatten().filter(|it| it.role != Some(Role::Unattributable));
+        if let Some(account) = accounts.max_by_key(weight) {
+            let devices = self.devices.iter().map(|device| (*device, last(account, device)));
+            self.backlog.add(last(account, &self.whole), devices);
+        }
+    }
+
     /// Gives totals to the devices and to the remainder, for each formula.
     pub fn attribute(&self, formulas: &[Vec<Account>], books: &mut Books<'_>) {
         let is_total = |accounts: &&Vec<Account>| matches!(&accounts[..], [it] if it.role == Some(Role::Translated));
@@ -86,11 +114,14 @@ impl Split {
     fn judge(&self, translations: &[Account], books: &Books<'_>) -> Option<(Balance, f64)> {
         let (whole, rates) = self.rates(translations.first()?, books)?.ok()?;
         let (rate, share) = (whole.rate(), self.share_of_absence(translations, books));
-        let is_gross = rates.coverage == 1.0 && rates.counted - rates.error > GROSS_EXCESS * rate;
+        let filled = share * rates.extrapolated;
+        // Over the whole time, the difference tells something only where little was filled in.
+        let left =
+            if filled > rates.error { 0.0 } else { rate - rates.counted - filled - SKEW * rate };
         let balance = match rates.left_of(rate, share) {
-            _ if is_gross => Balance::GrossExcess,
+            _ if rates.is_gross_excess(rate) => Balance::GrossExcess,
             _ if rate == 0.0 => return None,
-            0.0 => Balance::Explained,
+            0.0 => Balance::Explained(left.max(rates.left_at_end)),
             _ => Balance::Unknown,
         };
         Some((balance, share))
@@ -101,7 +132,7 @@ impl Split {
     fn share_of_absence(&self, accounts: &[Account], books: &Books<'_>) -> f64 {
         let (mut room, mut extrapolated) = (0.0, 0.0);
         for (whole, rates) in accounts.iter().filter_map(|it| self.rates(it, books)?.ok()) {
-            room += whole.rate() - rates.counted - rates.left_at_end.max(0.0);
+            room += whole.rate() - rates.counted - rates.left_at_end;
             extrapolated += rates.extrapolated;
         }
         if extrapolated > 0.0 { (room / extrapolated).clamp(0.0, 1.0) } else { 0.0 }
@@ -114,18 +145,22 @@ impl Split {
         books: &Books<'_>,
     ) -> Option<Result<(Total, Rates), Missing>> {
         let own = *account.tallies.get(&self.whole)?;
-        let left_at_end = books.tallies[own].last_rate;
+        let last = |(_, tally): (usize, usize)| books.tallies[tally].last;
+        let left_at_end =
+            books.tallies[own].last.rate_without(self.device_tallies(account).map(last));
         Some(books.totals[own].and_then(|whole| {
             let mut rates = Rates { left_at_end, coverage: whole.coverage, ..Rates::default() };
-            for tally in self.device_tallies(account).filter(|it| books.tallies[*it].was_present())
+            let skew = (SKEW + SKEW_NS / whole.enabled_ns).min(MOST_SKEW);
+            for (device, tally) in
+                self.device_tallies(account).filter(|it| books.tallies[it.1].was_present())
             {
                 let own = books.tallies[tally].total_while_present()?;
                 let presence = books.presence(tally, own, whole);
-                rates.left_at_end -= books.tallies[tally].last_rate;
+                let searched =
+                    (1.0 - presence).min(self.backlog.claim_ns(device) / whole.enabled_ns);
                 rates.counted += own.rate() * presence;
-                rates.extrapolated += own.rate() * (1.0 - presence);
-                rates.error +=
-                    own.rate() * (SKEW + SKEW_NS / whole.enabled_ns) + sampling_error(own);
+                rates.extrapolated += own.rate() * searched;
+                rates.error += own.rate() * presence * skew + presence * sampling_error(own);
                 rates.coverage = rates.coverage.min(own.coverage * presence);
             }
             if rates.counted > 0.0 {
@@ -138,31 +173,34 @@ impl Split {
     fn settle(&self, account: &Account, share: f64, balance: Balance, books: &mut Books<'_>) {
         let Some(rates) = self.rates(account, books) else { return };
         let whole = account.tallies.get(&self.whole).and_then(|it| books.totals[*it].ok());
-        let refusal = match (account.role, balance) {
-            (Some(Role::Unattributable), _) => Err(Missing::NoPmu),
-            (_, Balance::GrossExcess) => Err(Missing::Overcounted),
+        let is_gross = rates.is_ok_and(|(whole, rates)| rates.is_gross_excess(whole.rate()));
+        let refusal = match account.role {
+            Some(Role::Unattributable) => Err(Missing::NoPmu),
+            _ if is_gross || balance == Balance::GrossExcess => Err(Missing::Overcounted),
             _ => Ok(()),
         };
         let remainder = refusal.and(rates).and_then(|(whole, rates)| {
-            let rate = rates.left_of(whole.rate(), share);
-            // Without translations of its own, the rest has no lookups or walks either.
-            let follows =
-                balance == Balance::Explained && account.role == Some(Role::PartOfTranslation);
-            let count = match () {
-                () if follows => 0.0,
-                () if rates.counted == 0.0 => whole.count,
-                () if rate < 0.0 => return Err(Missing::Overcounted),
-                () => rate * whole.enabled_ns,
+            let rate = match (rates.left_of(whole.rate(), share), balance, account.role) {
+                // Any more than its translations allow is a burst that only one time slice caught.
+                (rate, Balance::Explained(translations), Some(Role::PartOfTranslation)) => {
+                    rate.clamp(0.0, MOST_PER_TRANSLATION * translations)
+                }
+                (..0.0, ..) => return Err(Missing::Overcounted),
+                (rate, ..) => rate,
             };
-            Ok(Total::over(whole.enabled_ns, count, rates.coverage))
+            let count = if rate == whole.rate() { whole.count } else { rate * whole.enabled_ns };
+            // A 0 that stands for a small difference is no exact count.
+            let ignored = (whole.rate() - rates.counted - rate).abs() / whole.rate();
+            let coverage = if ignored > SKEW { (1.0 - ignored).max(0.5) } else { 1.0 };
+            Ok(Total::over(whole.enabled_ns, count, rates.coverage.min(coverage)))
         });
         if let Some(tally) = account.tallies.get(&self.unattributed) {
             books.totals[*tally] = remainder;
         }
-        for tally in self.device_tallies(account) {
+        for (device, tally) in self.device_tallies(account) {
+            let credit_ns = self.backlog.claim_ns(device);
             books.totals[tally] = refusal.and_then(|()| match books.tallies[tally] {
-                own if own.was_present() => books.fill_absence(tally, whole, share),
-
+                own if own.was_present() => books.fill_absence(tally, whole, share, credit_ns),
                 // What was never counted apart is within the remainder, which may leave it nothing.
                 _ => remainder.and_then(|rest| {
                     if rest.count == 0.0 { Ok(rest) } else { Err(Missing::NeverScheduled) }
@@ -171,8 +209,12 @@ impl Split {
         }
     }
 
-    fn device_tallies<'a>(&'a self, account: &'a Account) -> impl Iterator<Item = usize> + 'a {
-        self.devices.iter().filter_map(|device| account.tallies.get(device).copied())
+    /// The source and the tally of each device.
+    fn device_tallies<'a>(
+        &'a self,
+        account: &'a Account,
+    ) -> impl Iterator<Item = (usize, usize)> + Clone + 'a {
+        self.devices.iter().filter_map(|device| Some((*device, *account.tallies.get(device)?)))
     }
 }
 
@@ -191,11 +233,13 @@ impl Books<'_> {
         tally: usize,
         whole: Option<Total>,
         share: f64,
+        credit_ns: f64,
     ) -> Result<Total, Missing> {
         let own = self.tallies[tally].total_while_present()?;
         Ok(match whole.map(|whole| (whole.enabled_ns, self.presence(tally, own, whole))) {
             Some((window_ns, presence)) if presence < 1.0 => {
-                let count = own.count + share * own.rate() * (window_ns - own.enabled_ns);
+                let count =
+                    own.count + share * own.rate() * credit_ns.min(window_ns - own.enabled_ns);
                 Total::over(window_ns, count, own.coverage * presence)
             }
             _ => own,

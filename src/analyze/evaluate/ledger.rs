@@ -7,11 +7,11 @@ use std::sync::Arc;
 use metrics_dsl::Missing;
 
 use super::attribution::{Books, Split};
-use super::tally::{ReadFormat, Tally, Total};
+use super::tally::{Interval, ReadFormat, Tally, Total};
 use crate::model::driver::{Role, names_instance, pmu_family, role};
 use crate::model::event::name::key;
 use crate::model::host::PciAddress;
-use crate::model::sample::{Plan, Sample, Source};
+use crate::model::sample::{Plan, Reading, Sample, Source};
 
 /// A group of the plan, and a place among its events.
 type Slot = (usize, usize);
@@ -23,6 +23,12 @@ enum Availability {
     Missing(Missing),
 }
 
+impl Availability {
+    fn slots(&self) -> &[Slot] {
+        if let Self::Slots(slots) = self { slots } else { &[] }
+    }
+}
+
 /// What one metric reads on one source.
 #[derive(Debug, Default)]
 struct MetricReader {
@@ -30,6 +36,8 @@ struct MetricReader {
     inputs: Vec<(usize, Availability)>,
     /// The groups that hold all of these, so that a ratio comes from one time slice.
     whole_groups: Vec<usize>,
+    /// Whether one of those was closed within the interval.
+    has_retired: bool,
 }
 
 /// One event of one metric.
@@ -59,6 +67,8 @@ pub(super) struct Ledger {
     /// Where devices are set against their IOMMUs: those that have a total even if never counted.
     attributes: Option<Vec<(String, PciAddress)>>,
     splits: Vec<Split>,
+    /// Working memory.
+    pooled: Reading,
     source_numbers: HashMap<Source, usize>,
     plan: Option<Arc<Plan>>,
     formats: Vec<ReadFormat>,
@@ -122,10 +132,35 @@ impl Ledger {
                 match choose(availability) {
                     Err(reason) => tally.miss(reason, None, wall_ns),
                     Ok(_) if spoilt => tally.miss(Missing::Invalid, None, wall_ns),
-                    Ok((group, slot)) => tally.add(formats[group], reading(group), slot, wall_ns),
+                    Ok((group, slot))
+                        if whole.is_none() || coverage(group) == 1.0 || !reader.has_retired =>
+                    {
+                        tally.add(formats[group], reading(group), slot, wall_ns);
+                    }
+                    // A change of plan in mid-interval must not lose what was counted before it.
+                    Ok((group, _)) => {
+                        let current = reader
+                            .whole_groups
+                            .iter()
+                            .copied()
+                            .filter(|it| !formats[*it].is_retired);
+                        let current = current.min_by(|a, b| better(*a, *b));
+                        let is_part = |(group, slot): &&Slot| {
+                            (Some(*group) == current
+                                || formats[*group].is_retired
+                                    && reader.whole_groups.contains(group))
+                                && !formats[*group].is_invalid(reading(*group), *slot)
+                        };
+                        let parts = availability.slots().iter().filter(is_part);
+                        let parts =
+                            parts.filter_map(|(group, slot)| Some((reading(*group)?, *slot)));
+                        let format = formats[group].pool(parts, &mut self.pooled);
+                        tally.add(format, Some(&self.pooled), 0, wall_ns);
+                    }
                 }
             }
         }
+        self.splits.iter_mut().for_each(|split| split.observe(&self.accounts, &self.tallies));
         new_plan
     }
 
@@ -147,6 +182,7 @@ impl Ledger {
     pub fn clear(&mut self) {
         self.tallies.fill(Tally::default());
         self.accounts.iter_mut().flatten().for_each(|account| account.uncounted_ns = 0);
+        self.splits.iter_mut().for_each(|split| split.backlog.clear());
         self.in_use = false;
         if self.outdated {
             self.forget_sources();
@@ -161,7 +197,7 @@ impl Ledger {
 
     fn follow(&mut self, plan: &Arc<Plan>) {
         self.outdated = !self.tallies.is_empty();
-        self.tallies.iter_mut().for_each(|tally| tally.last_rate = 0.0);
+        self.tallies.iter_mut().for_each(|tally| tally.last = Interval::default());
         self.plan = Some(plan.clone());
         self.formats = plan.groups.iter().map(ReadFormat::of).collect();
         let availabilities = self.availabilities(plan);
@@ -186,11 +222,13 @@ impl Ledger {
                 account.nowhere = account.tallies.is_empty().then_some(reason);
             }
             for mut reader in readers.into_values() {
-                let groups = reader.inputs.iter().map(|(_, availability)| match availability {
-                    Availability::Slots(slots) => slots.iter().map(|slot| slot.0).collect(),
-                    Availability::Missing(_) => BTreeSet::new(),
-                });
+                let groups = |(_, it): &(_, Availability)| {
+                    BTreeSet::from_iter(it.slots().iter().map(|slot| slot.0))
+                };
+                let groups = reader.inputs.iter().map(groups);
                 reader.whole_groups = groups.reduce(|a, b| &a & &b).into_iter().flatten().collect();
+                reader.has_retired =
+                    reader.whole_groups.iter().any(|it| self.formats[*it].is_retired);
                 self.readers.push(reader);
             }
         }
@@ -210,7 +248,7 @@ impl Ledger {
         let wholes: Vec<_> =
             (0..self.sources.len()).filter(|it| is_whole(&self.sources[*it])).collect();
 
-        self.splits.clear();
+        let mut before = std::mem::take(&mut self.splits);
         for whole in wholes {
             let source = self.sources[whole].clone();
             for (_, device) in uncounted.iter().filter(|(iommu, _)| *iommu == source.pmu) {
@@ -230,7 +268,10 @@ impl Ledger {
                     });
                 }
             }
-            self.splits.push(Split { whole, unattributed, devices });
+            let backlog = before.iter_mut().find(|split| split.whole == whole);
+            let backlog =
+                backlog.map(|split| std::mem::take(&mut split.backlog)).unwrap_or_default();
+            self.splits.push(Split { whole, unattributed, devices, backlog });
         }
     }
 

@@ -5,6 +5,7 @@
 use metrics_dsl::MetricDef;
 
 mod attribution;
+mod backlog;
 mod bounds;
 mod consistency;
 mod formulas;
@@ -94,8 +95,7 @@ impl Evaluator {
         }
         let attributes = division.is_by_device().then(|| {
             formulas.add_totals();
-            let held =
-                host.devices().filter(|(_, device)| division.holder_of(device.address).is_some());
+            let held = host.devices().filter(|(_, device)| division.names(device.address));
             held.map(|(iommu, device)| (iommu.name.clone(), device.address)).collect()
         });
         let pools_iommus =

@@ -11,6 +11,7 @@ pub(super) struct ReadFormat {
     impossible_count: Option<u64>,
     scaled: bool,
     pub user_only: bool,
+    pub is_retired: bool,
 }
 
 impl ReadFormat {
@@ -20,6 +21,7 @@ impl ReadFormat {
             impossible_count: group.source.driver().impossible_count,
             scaled: group.scaled,
             user_only: group.user_only,
+            is_retired: group.retired,
         }
     }
 
@@ -33,6 +35,26 @@ impl ReadFormat {
             _ if running_ns > enabled_ns => Err(Missing::Invalid),
             _ => Ok(running_ns as f64 / enabled_ns as f64),
         }
+    }
+
+    /// One count from the groups that had an event one after another, scaled to the enabled time.
+    pub fn pool<'r>(
+        self,
+        parts: impl Iterator<Item = (&'r Reading, usize)>,
+        pooled: &mut Reading,
+    ) -> Self {
+        let (mut count, mut enabled_ns, mut running_ns) = (0.0, 0, 0u64);
+        for (reading, slot) in parts {
+            count += reading.counts.get(slot).map_or(0.0, |count| *count as f64);
+            enabled_ns = reading.enabled_ns.max(enabled_ns);
+            running_ns = running_ns.saturating_add(reading.running_ns);
+        }
+        pooled.counts.clear();
+        pooled.counts.push((count * enabled_ns as f64 / running_ns.max(1) as f64).round() as u64);
+        // Some time passed between them, whatever their times add up to.
+        (pooled.enabled_ns, pooled.running_ns) =
+            (enabled_ns, running_ns.min(enabled_ns - enabled_ns / 1000));
+        Self { scaled: true, ..self }
     }
 
     /// Whether a reading has a count that cannot be true.
@@ -69,12 +91,30 @@ pub(super) struct Tally {
     present_ns: u64,
     /// The part of `unmeasured_ns` that is wall time, since no enabled time was read.
     lost_ns: u64,
-    /// The events a nanosecond in the last interval that had a count, within the present plan.
-    pub last_rate: f64,
+    /// The last interval that had a count, within the present plan.
+    pub last: Interval,
     measured: bool,
     missing: Option<Missing>,
     pub follows_tasks: bool,
     pub user_only: bool,
+}
+
+/// The scaled count of one interval.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Interval {
+    pub count: f64,
+    pub enabled_ns: f64,
+}
+
+impl Interval {
+    /// The events a nanosecond that `parts` surely leave of it. Windows that differ a little part
+    /// the counts of steady traffic and the rates of bursts, and a true remainder shows in both.
+    pub fn rate_without(self, parts: impl Iterator<Item = Self> + Clone) -> f64 {
+        let rate = |count: f64, of: Self| count / of.enabled_ns.max(1.0);
+        let by_counts = rate(self.count - parts.clone().map(|part| part.count).sum::<f64>(), self);
+        let by_rates = rate(self.count, self) - parts.map(|it| rate(it.count, it)).sum::<f64>();
+        by_counts.min(by_rates).max(0.0)
+    }
 }
 
 /// A tally over the whole time.
@@ -119,7 +159,7 @@ impl Tally {
         match (format.scaled_count(reading, slot), reading) {
             (Ok(count), Some(reading)) => {
                 self.count += count;
-                self.last_rate = count / reading.enabled_ns.max(1) as f64;
+                self.last = Interval { count, enabled_ns: reading.enabled_ns as f64 };
                 self.measured_ns += reading.enabled_ns as f64;
                 self.running_ns += reading.running_ns as f64;
                 self.present_ns = self.present_ns.saturating_add(wall_ns);

@@ -23,7 +23,7 @@ mod read;
 mod slices;
 
 pub(super) use follow::Follower;
-use group::{Contention, OpenGroup};
+use group::{Contention, OpenGroup, Schedule};
 pub(super) use read::Tick;
 pub(super) use slices::Jitter;
 use slices::Slice;
@@ -146,6 +146,7 @@ impl Context {
         let search = self.follower.as_ref().map(|follower| follower.filter_trust());
         plan.groups.extend(self.groups.iter().map(|group| Group {
             user_only: self.user_only,
+            retired: group.schedule == Schedule::Retired,
             search: search.filter(|_| group.device.is_none()),
             ..Group::new(source(group.device), group.events.iter().map(name).collect())
         }));

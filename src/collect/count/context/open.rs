@@ -147,7 +147,10 @@ impl Context {
             let is_it = |it: &Wanted| it.device == group.device && it.events == group.events;
             match wanted.iter().position(is_it) {
                 Some(at) => group.schedule = wanted.remove(at).schedule,
-                None => group.retire(),
+                None => {
+                    group.retire();
+                    self.is_replanned = true;
+                }
             }
         }
         self.groups.iter_mut().for_each(|group| group.served = Duration::ZERO);

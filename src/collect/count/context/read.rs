@@ -101,8 +101,11 @@ impl Context {
             return true;
         }
         let best = shared.demand.best_capacity.unwrap_or(usize::MAX);
-        let limit = if first && pmu.is_uncore() { best.max(LIKELY_CAPACITY) } else { best };
-        let short = self.capacity < self.useful_counters(shared).min(limit);
+        // A probe stops the total, and ends a search.
+        let looks_further = first && pmu.is_uncore() && self.follower.is_none();
+        let is_searching = self.follower.as_ref().is_some_and(|it| it.is_searching());
+        let limit = if looks_further { best.max(LIKELY_CAPACITY) } else { best };
+        let short = !is_searching && self.capacity < self.useful_counters(shared).min(limit);
         // Where the kernel multiplexes our own groups, waiting is no news.
         let crowded = (self.driver.user_multiplexing || self.groups.len() == 1)
             && self.contention == Contention::Waited;

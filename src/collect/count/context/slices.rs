@@ -96,10 +96,15 @@ impl Context {
         let least =
             self.groups.iter().filter(|group| is_sliced(group)).map(|group| group.served).min();
         let probe = self.follower.as_mut().and_then(|follower| follower.probe());
+        let is_searching = probe.is_some();
         if let Some(probe) = probe.filter(|probe| least.is_none_or(|least| probe.served <= least)) {
             self.groups.iter_mut().filter(|group| is_sliced(group)).for_each(OpenGroup::stop);
             length = probe.start(length);
         } else {
+            if is_searching {
+                // Their share is small, and they must still run in every interval.
+                length = (length / 8).max(LONGEST / FIRST_FRACTION);
+            }
             self.order.clear();
             self.order.extend((0..self.groups.len()).filter(|at| is_sliced(&self.groups[*at])));
             self.order.sort_unstable_by_key(|at| (self.groups[*at].served, *at));

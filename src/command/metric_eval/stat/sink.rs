@@ -29,6 +29,8 @@ pub struct Sink {
     summary: Option<(Evaluator, Box<dyn Printer>)>,
     /// As perf does for all the threads of a host, most of which sleep.
     hides_idle: bool,
+    /// Whether `all` is of some devices only.
+    is_of_named_devices: bool,
     buffer: Vec<u8>,
     out: Out,
     /// Whether the reader of a pipe has gone.
@@ -66,6 +68,7 @@ impl Sink {
             (Evaluator::new(selection, &header.host, division.clone()), format.printer(run))
         });
         Self {
+            is_of_named_devices: matches!(division, Division::Devices(_)),
             summary,
             hides_idle: division == Division::Thread
                 && header.literals.get("target_cpu") == Some(&1.0),
@@ -137,11 +140,8 @@ impl Sink {
         if self.closed {
             return Ok(());
         }
-        self.notes
-            .notices(matches!(&self.format, Format::Perf(it) if !it.metric_only))
-            .iter()
-            .for_each(cli::notify);
-        if self.notes.saw_no_translated_dma() {
+        self.notes.notices(self.format.shows_coverage()).iter().for_each(cli::notify);
+        if self.notes.saw_no_translated_dma() && !self.is_of_named_devices {
             cli::notify(&no_translated_dma(&host()?));
         }
         if self.notes.has_values() { Ok(()) } else { Err(Error::new("no metric has a value")) }

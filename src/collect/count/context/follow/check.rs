@@ -89,12 +89,22 @@ impl Context {
             }
             Some(if rest > doubt { rest } else { 0.0 })
         };
-        let has_translations =
-            |total: &usize| recent_rate(&self.groups, None, *total).is_some_and(|it| it.0 > 0.0);
-        let is_total_explained =
-            demand.total.filter(has_translations).is_some_and(|it| excess(&it) == Some(0.0));
+        // Lookups and walks that no translation accounts for are a burst that one slice caught.
+        let are_translations_left = demand.total.and_then(|total| {
+            let count = |device| {
+                recent_rate(&self.groups, device, total)
+                    .map(|(rate, it)| (rate, rate * it.recent.running_ns as f64 / 1e9))
+            };
+            let (mut by_rates, mut by_counts) = count(None).filter(|(rate, _)| *rate > 0.0)?;
+            for device in &self.devices {
+                let (rate, count) = count(Some(device.address))?;
+                (by_rates, by_counts) = (by_rates - rate, by_counts - count);
+            }
+            Some(by_rates > 0.0 && by_counts >= 1.0)
+        });
         let follows_total = |event: &usize| {
-            is_total_explained && role(&demand.events[*event].name) == Some(Role::PartOfTranslation)
+            are_translations_left == Some(false)
+                && role(&demand.events[*event].name) == Some(Role::PartOfTranslation)
         };
         let others =
             (0..demand.events.len()).filter(|event| !demand.unattributable.contains(event));
