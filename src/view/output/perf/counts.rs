@@ -124,7 +124,7 @@ impl Page<'_> {
                 cgroup.iter().try_for_each(|path| write!(out, "{}{s}", cell(path)))?;
                 write!(out, "{runtime:.0}{s}{percent:.2}{s}")?;
             }
-            None => write!(out, "{}", s.repeat(5 + cgroup.iter().len()))?,
+            None => (0..5 + cgroup.iter().len()).try_for_each(|_| write!(out, "{s}"))?,
         }
         let Some(row) = row else { return writeln!(out, "{s}") };
         let decimals = decimals(&self.rows.metrics[row.metric]);
