@@ -195,6 +195,32 @@ fn a_step_of_the_clock_loses_no_sample() {
 }
 
 #[test]
+fn a_run_on_a_clock_that_is_far_behind_ages_no_segment() {
+    let scratch = scratch();
+    for started in ["2026-01-01T00:00:00Z", "2025-12-01T00:00:00Z", "2026-01-01T00:01:00Z"] {
+        record(&scratch, &begun(&seconds(1), started));
+    }
+    assert_eq!(numbers(&lookups(&scratch, "-I 1000"), "time"), [1.0, 2.001, 61.0]);
+}
+
+#[test]
+fn runs_that_count_different_subjects_are_not_added_up() {
+    let run = |targets: &[Value], started| {
+        let groups =
+            Vec::from_iter(targets.iter().map(|it| software(it.clone(), Some(0), &[FAULTS])));
+        let readings = vec![ran(1.0, &[100]); groups.len()];
+        begun(&Recording::new().plan(groups).sample(readings).text(), started)
+    };
+    let scratch = scratch();
+    record(&scratch, &run(&[json!({"cpu": 0}), json!({"cpu": 1})], "2026-01-01T00:00:00Z"));
+    for (target, words) in [("task", "counts a command"), ("cpu", "counts CPUs 0")] {
+        scratch.write("later", run(&[json!({target: 0})], "2026-01-01T00:01:00Z"));
+        scratch.run("--replay dir later").assert_refused(1, &["counts every CPU", words]);
+        assert_eq!(scratch.run("--replay dir later --from 60").status, 0);
+    }
+}
+
+#[test]
 fn old_segments_go_and_other_files_stay() {
     let scratch = scratch();
     record_with(&scratch, &seconds(20), limits(80, 1 << 20), |_, _| {});
@@ -339,7 +365,7 @@ fn a_live_run_outlasts_sighup_kill_9_and_a_second_writer() {
 fn a_full_disk_costs_no_older_segment() {
     let Some(scratch) = counting() else { return };
     let script = format!(
-        "$ME {RUN} --record disk/dir/ true >first; cp -r disk/dir before
+        "$ME {RUN} --record disk/dir/ -p $$ --timeout 10 >first; cp -r disk/dir before
          $ME {RUN} -I 1 --record disk/dir/ -p $$ >second; status=$?
          $ME {RUN} --record disk/dir/ true >/dev/null
          cp -r disk/dir dir; cmp before/* dir/$(ls before) && exit $status"

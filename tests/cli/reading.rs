@@ -55,6 +55,9 @@ fn a_segment_stands_alone() {
     for input in ["dir/*", "renamed", "twice", "<(cat renamed)"] {
         assert_eq!(numbers(&lookups(&scratch, input), "value"), [1001.0], "{input}");
     }
+    record(&scratch, &begun(&seconds(1), "2026-01-01T00:01:00Z"));
+    scratch.shell("set -- dir/*; mv twice $1.gz; rm $1; cp $2 $2.copy");
+    assert_eq!(numbers(&lookups(&scratch, "dir -I 1000"), "time"), [1.0, 2.0, 3.0, 61.0]);
     lookups(&scratch, "<(cat renamed renamed)").assert_said(&["more follows its end"]);
 }
 

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use metrics_dsl::Catalogue;
 
 use crate::collect::live::Live;
 use crate::collect::process::Impatient;
 use crate::command::metrics_file::Definitions;
 use crate::model::host::Host;
 use crate::model::sample::{Sample, Samples};
-use crate::model::scope::Division;
+use crate::model::select::Selection;
 use crate::model::text::parse_size;
 use crate::store::recording::{Folder, FolderOptions, FolderRecorder, Recorder};
 use crate::store::replacement::{Replacement, old_name};
@@ -85,13 +86,26 @@ impl RecordArgs {
         self.path().is_some_and(|path| ends_in_slash(path) || path.is_dir())
     }
 
+    /// What a run without `-M` counts: the `overview`, and for a folder all that `diagnose` needs.
+    pub fn widen(&self, overview: &Selection, definitions: &Definitions, host: &Host) -> Selection {
+        if !self.is_folder() {
+            return overview.clone();
+        }
+        let all = &*definitions.catalogue;
+        let needed = Selection::for_diagnosis(all, &host.cpu);
+        let metrics = [overview.metrics(), needed.metrics()].concat().into();
+        Selection::everything(&Catalogue { metrics, ..all.catalogue.clone() }, &host.cpu)
+            .checked_by(all)
+    }
+
     /// Fails, before anything is measured, if the recording cannot be written, has a writer
-    /// already, or would destroy the definitions or the run's `output`.
+    /// already, or would destroy the definitions or the run's `output`. A folder adds CPUs up,
+    /// unless `per_cpu`.
     pub fn open(
         &self,
         definitions: &Definitions,
         output: Option<&Path>,
-        division: &Division,
+        per_cpu: bool,
     ) -> Result<Option<Destination<'_>>> {
         let Some(path) = self.path() else { return Ok(None) };
         let place = if self.is_folder() {
@@ -99,7 +113,7 @@ impl RecordArgs {
             let options = FolderOptions {
                 keep: self.keep.unwrap_or(usual.keep),
                 max_bytes: self.max_size.unwrap_or(usual.max_bytes),
-                per_cpu: division.needs_single_cpus(),
+                per_cpu,
             };
             Place::Folder(Folder::open(path, options)?)
         } else if self.keep.is_some() || self.max_size.is_some() {
@@ -118,10 +132,11 @@ impl RecordArgs {
 }
 
 impl<'a> Destination<'a> {
-    /// Starts the recording of a run that has started.
-    pub fn start(self, live: &Live, by_interval: bool) -> Result<Recording<'a>> {
+    /// Starts the recording of a run that has started. By default, a replay gives what is `shown`.
+    pub fn start(self, live: &Live, shown: &Selection, by_interval: bool) -> Result<Recording<'a>> {
         let mut header = live.header().clone();
         (header.label, header.by_interval) = (self.label, by_interval);
+        header.metrics = shown.metrics().iter().map(|metric| metric.name.to_string()).collect();
         let writer = match self.place {
             Place::File(mut file) => {
                 let mut start = || {
@@ -169,6 +184,13 @@ impl Recording<'_> {
             Writer::Folder(folder, _) => folder.finish(),
         }
     }
+}
+
+/// The metrics of `live` that were `asked` for, and not only added by [`RecordArgs::widen`].
+pub fn shown(live: &Live, asked: &Selection) -> Selection {
+    let mut shown = live.selection().clone();
+    shown.retain(|metric| asked.metrics().iter().any(|it| it.name == metric.name));
+    if shown.metrics().is_empty() { live.selection().clone() } else { shown }
 }
 
 fn cannot_write(path: &Path) -> String {

@@ -17,7 +17,7 @@ use crate::{Error, Result};
 
 use super::commentary::Commentary;
 use super::inventory::Inventory;
-use super::record::{RecordArgs, Recording};
+use super::record::{RecordArgs, Recording, shown};
 
 /// Counting has stalled when a sample is this late.
 const GRACE: Duration = Duration::from_secs(5);
@@ -62,11 +62,14 @@ pub fn run(args: &Args) -> Result<u8> {
     let catalogue = &*definitions.catalogue;
     let sysfs = Sysfs::system();
     let host = Host::discover(&sysfs)?;
-    let selection = match &args.metrics[..] {
+    let asked = match &args.metrics[..] {
         [] => Selection::overview(catalogue, &host.cpu),
         names => Selection::named(catalogue, &host.cpu, names)?,
     }
     .checked_by(catalogue);
+    let is_default = args.metrics.is_empty();
+    let selection =
+        if is_default { args.record.widen(&asked, &definitions, &host) } else { asked.clone() };
     let devices = host.find_devices(&args.device)?;
     let period = Duration::from_millis(args.interval);
     let mut options = Options::default();
@@ -77,8 +80,8 @@ pub fn run(args: &Args) -> Result<u8> {
         Traffic::WholeAnd(devices.clone())
     };
     options.period = Some(period);
-    options.overview = args.metrics.is_empty();
-    let destination = args.record.open(&definitions, None, &Division::Socket)?;
+    options.overview = is_default;
+    let destination = args.record.open(&definitions, None, false)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection.clone(), options)?;
     let counts_iommus = live.session().plan().sources().any(Source::is_iommu);
     if (args.per_device || !devices.is_empty()) && !counts_iommus {
@@ -94,7 +97,8 @@ pub fn run(args: &Args) -> Result<u8> {
     let mut commentary = Commentary::new(args.verbose);
     commentary.follow(&live, &Division::Socket);
     live.start()?;
-    let mut recording = destination.map(|it| it.start(&live, false)).transpose()?;
+    let mut recording =
+        destination.map(|it| it.start(&live, &shown(&live, &asked), false)).transpose()?;
     tell("listening", format_args!("http://{}/metrics", server.address()));
 
     let (mut inventory, mut failure) = (Inventory::new(&sysfs), None);

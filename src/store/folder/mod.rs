@@ -99,9 +99,11 @@ impl Folder {
     pub fn record(mut self, header: &Header) -> Result<FolderRecorder> {
         let wall_ms =
             Start::of_run(header).ok_or(Error::new("the clock tells no time"))?.position_ms;
-        // If the clock was set back, the run still follows the last one.
+        // Either this clock or the last run's may be wrong. The shorter pause deletes less, and
+        // if the clock was set back, the run still follows the last one.
         let position_ms = self.finished.newest().map_or(wall_ms, |(start, end_ns)| {
-            wall_ms.saturating_sub(start.ahead_ms).max((end_ns / 1_000_000 + 1) as i64)
+            let earlier_ms = wall_ms.min(wall_ms.saturating_sub(start.ahead_ms));
+            earlier_ms.max((end_ns / 1_000_000 + 1) as i64)
         });
         let (to_sync, files) = mpsc::sync_channel::<Arc<File>>(2);
         let sync = move || files.iter().for_each(|file| drop(file.sync_data()));

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 
 mod budget;
+mod feed;
 mod outline;
 mod part;
 mod progress;
 mod select;
 mod window;
 
+pub(crate) use feed::Consumer;
 pub(crate) use select::LocalCpu;
 pub use window::Window;
 pub(crate) use window::{Time, TimeRange};

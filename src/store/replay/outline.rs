@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::model::host::Host;
+use crate::model::host::{CpuList, Host};
 use crate::model::notice::Notice;
-use crate::model::sample::{Header, Plan, Source};
+use crate::model::sample::{Header, Plan, Source, Target};
 use crate::{Error, Result};
 
 /// The most distinct events on distinct sources, over all the runs.
@@ -15,6 +15,8 @@ const MOST_EVENTS: usize = 1_000_000;
 pub(super) struct Outline {
     /// With the file that it was last taken from.
     header: Option<(Header, PathBuf)>,
+    /// Whose activity the runs count, with the file and the start of the last that told.
+    subject: Option<(String, PathBuf, Option<String>)>,
     labels: Vec<String>,
     /// The facts of the host that are not the same in all runs.
     changed: BTreeSet<String>,
@@ -29,7 +31,8 @@ pub(super) struct Outline {
 
 impl Outline {
     /// Takes the headers in order. The last one says what holds; it gains what only others have.
-    pub fn add_header(&mut self, header: &Header, path: &Path) -> Result<()> {
+    pub fn add_header(&mut self, header: &Header, plan: &Plan, path: &Path) -> Result<()> {
+        self.check_subject(header, plan, path)?;
         self.labels.extend(header.label.clone().filter(|label| !self.labels.contains(label)));
         let earlier = self.header.take();
         let (later, _) = self.header.insert((header.clone(), path.to_owned()));
@@ -64,6 +67,19 @@ impl Outline {
         later.metrics.extend(earlier.metrics.into_iter().filter(|name| !known.contains(name)));
         add_what_has_gone(&mut later.host, earlier.host);
         Ok(())
+    }
+
+    /// The counts of a process and those of the whole host make no one total.
+    fn check_subject(&mut self, header: &Header, plan: &Plan, path: &Path) -> Result<()> {
+        let Some(is) = subject(plan, &header.host) else { return Ok(()) };
+        match self.subject.replace((is.clone(), path.to_owned(), header.started.clone())) {
+            Some((was, earlier, started)) if was != is && started != header.started => {
+                let (earlier, path) = (earlier.display(), path.display());
+                Err(Error::new(format!("{earlier} counts {was:.100}, and {path} counts {is:.100}"))
+                    .with_help("replay them apart; in a folder, --from and --to choose the runs"))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn add_plan(&mut self, plan: &Plan) -> Result<()> {
@@ -102,6 +118,29 @@ impl Outline {
         let label = Some(self.labels.join("; ")).filter(|_| !self.labels.is_empty());
         (self.header.map(|(header, _)| Header { label, ..header }), self.plan)
     }
+}
+
+/// `None` for a plan of uncore events only, which are always the whole host's.
+fn subject(plan: &Plan, host: &Host) -> Option<String> {
+    let (mut cpus, mut threads) = (BTreeSet::new(), BTreeSet::new());
+    for source in plan.sources() {
+        match source.target {
+            Target::Cpu(cpu) => cpus.extend([cpu]),
+            Target::Cpus(_) => cpus.extend(host.cpus.iter().map(|cpu| cpu.id)),
+            Target::Task(thread) => threads.extend([thread]),
+            _ => {}
+        }
+    }
+    Some(match threads.first() {
+        Some(0) => "a command".to_owned(),
+        Some(_) => {
+            format!("threads {}", Vec::from_iter(threads.iter().map(u32::to_string)).join(","))
+        }
+        None if plan.has_only_cgroups() => "cgroups".to_owned(),
+        None if cpus.is_empty() => return None,
+        None if host.cpus.iter().all(|cpu| cpus.contains(&cpu.id)) => "every CPU".to_owned(),
+        None => format!("CPUs {}", CpuList::from_iter(cpus)),
+    })
 }
 
 /// Adds the CPUs, IOMMUs and devices that only `earlier` has, and names every holder of a device.

@@ -142,16 +142,18 @@ impl Part {
     /// Adds what holds within its `times`. What is wrong with it is left for the replay to find.
     pub fn outline(&self, outline: &mut Outline, progress: &Progress) -> Result<()> {
         let mut reopened = self.pipe.is_none().then(|| self.reopen(progress).ok()).flatten();
-        if let Some(Reader::Segment { reader, .. }) = reopened.as_mut().map(|it| &mut it.reader) {
+        if let Some(Stream { reader: Reader::Segment { reader, .. }, sample, .. }) = &mut reopened {
             let (mut added, times) =
                 (Ok(()), clamp(*self.times.start())..=clamp(*self.times.end()));
             let plan = reader.outline(times, |header| {
-                added = added.clone().and_then(|()| outline.add_header(header, &self.path));
+                added = added
+                    .clone()
+                    .and_then(|()| outline.add_header(header, &sample.plan, &self.path));
             });
             return added.and_then(|()| outline.add_plan(&plan));
         }
         let Some(stream) = self.pipe.as_deref().or(reopened.as_ref()) else { return Ok(()) };
-        outline.add_header(&stream.header, &self.path)?;
+        outline.add_header(&stream.header, &stream.sample.plan, &self.path)?;
         outline.add_plan(&stream.sample.plan)
     }
 

@@ -42,8 +42,9 @@ impl Start {
         Some(format!("{}{ahead}{EXTENSION}", self.wall()?.strftime("%Y%m%dT%H%M%S%.3fZ")))
     }
 
+    /// More may follow the extension, such as the `.gz` of a log rotator.
     pub fn of_name(name: &str) -> Option<Self> {
-        let (time, ahead) = name.strip_suffix(EXTENSION)?.split_once('Z')?;
+        let (time, ahead) = name.split_once(EXTENSION)?.0.split_once('Z')?;
         let wall = Offset::UTC.to_timestamp(time.parse::<DateTime>().ok()?).ok()?;
         let ahead_ms = if ahead.is_empty() { 0 } else { ahead.parse().ok()? };
         Some(Self { position_ms: wall.as_millisecond().checked_sub(ahead_ms)?, ahead_ms })
@@ -57,6 +58,8 @@ pub(crate) fn list(folder: &Path) -> io::Result<Vec<(Start, String)>> {
         let name = entry?.file_name().into_string().ok();
         segments.extend(name.and_then(|name| Some((Start::of_name(&name)?, name))));
     }
-    segments.sort_unstable_by_key(|(start, _)| *start);
+    // Of a segment and its copy, the original comes first.
+    segments.sort_unstable();
+    segments.dedup_by_key(|(start, _)| *start);
     Ok(segments)
 }

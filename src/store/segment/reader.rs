@@ -114,7 +114,7 @@ impl Reader {
     pub fn outline(&mut self, times: RangeInclusive<u64>, mut see: impl FnMut(&Header)) -> Plan {
         let mut is_unseen = true;
         loop {
-            if self.at < self.block.len() && self.block_end_ns >= *times.start() && is_unseen {
+            if self.block_end_ns >= *times.start() && is_unseen {
                 see(&self.header);
                 is_unseen = false;
             }

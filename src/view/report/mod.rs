@@ -20,7 +20,7 @@ use crate::model::builtin::builtin_all;
 use crate::model::sample::{Header, Samples};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
-use crate::store::replay::Replay;
+use crate::store::replay::{Consumer, Replay};
 use crate::view::time::WallClock;
 use crate::{Error, Result};
 use findings::Findings;
@@ -79,17 +79,14 @@ impl Report {
         let finer =
             finer.filter(|d| !replay.outline().has_only_devices() && replay.check(d).is_ok());
         let (widest, finer) = (Division::widest(replay.outline()), Vec::from_iter(finer));
-        // A panel evaluates the whole, and each interval.
-        let evaluated = finer.iter().chain([&widest]).flat_map(|it| [it.clone(), it.clone()]);
+        // A panel evaluates the whole and each interval, and the diagnosis about as much again.
+        let evaluated = finer.iter().chain([&widest]).flat_map(|it| [(); 3].map(|()| it.clone()));
         replay.bound(&[selection], &Vec::from_iter(evaluated))?;
         let start = |division| PanelReader::new(selection, &header, division);
         let (mut main, mut finer) = (start(widest), Vec::from_iter(finer.into_iter().map(start)));
-        while let Some(sample) = replay.next_sample()? {
-            diagnosis.add(sample);
-            for PanelReader { survey, traces, .. } in finer.iter_mut().chain([&mut main]) {
-                survey.add(sample, |rows| traces.add(rows));
-            }
-        }
+        let panels = [&mut main].into_iter().chain(&mut finer).map(PanelReader::consumer);
+        replay
+            .feed(panels.chain([Box::new(|it: &_| diagnosis.add(it)) as Consumer<'_>]).collect())?;
         let main = main.finish();
         if !main.summary.has_values {
             let causes = replay.take_warnings().into_iter().chain(main.summary.notes);
@@ -143,6 +140,10 @@ impl PanelReader {
     fn new(selection: &Selection, header: &Header, division: Division) -> Self {
         let survey = Survey::new(selection, header, division.clone());
         Self { division, survey, traces: Traces::default() }
+    }
+
+    fn consumer(&mut self) -> Consumer<'_> {
+        Box::new(|sample| self.survey.add(sample, |rows| self.traces.add(rows)))
     }
 
     fn finish(self) -> Panel {

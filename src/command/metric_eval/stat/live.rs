@@ -20,7 +20,7 @@ use super::{Args, open_output};
 use crate::command::cli::tell;
 use crate::command::metric_eval::commentary::Commentary;
 use crate::command::metric_eval::inventory::Inventory;
-use crate::command::metric_eval::record::Recording;
+use crate::command::metric_eval::record::{Recording, shown};
 use crate::command::metrics_file::Definitions;
 
 const RECORDING_PERIOD: Duration = Duration::from_secs(1);
@@ -34,16 +34,28 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     if args.scope.needs_topology() || args.record.path().is_some() {
         host.read_topology(&sysfs);
     }
-    let selection = select(args, catalogue, &host)?.checked_by(catalogue);
+    let asked = select(args, catalogue, &host)?.checked_by(catalogue);
+    let is_of_host = args.subject.pid.is_empty()
+        && args.subject.tid.is_empty()
+        && !args.subject.cgroups.is_given();
+    let is_flight_recorder = args.record.is_folder() && args.names().is_empty() && is_of_host;
+    let selection = if is_flight_recorder {
+        args.record.widen(&asked, definitions, &host)
+    } else {
+        asked.clone()
+    };
     let by_cgroup = args.subject.cgroups.is_given().then_some(Division::Cgroups(Vec::new()));
     let division = args.scope.division(&host)?.or(by_cgroup).unwrap_or_default();
     if matches!(&division, Division::Core(cpus) | Division::Cache(cpus) if cpus.is_empty()) {
         return Err(Error::new("sysfs does not tell this core or cache for every CPU"));
     }
-    let options = options(args, &division)?;
+    let mut options = options(args, &division)?;
+    options.system_wide |= is_flight_recorder;
     // Before signals are caught, since opening a named pipe waits for its reader.
     let file = open_output(args, definitions)?;
-    let destination = args.record.open(definitions, args.output.file.as_deref(), &division)?;
+    // A sum would not tell which CPUs it is of.
+    let per_cpu = division.needs_single_cpus() || args.subject.cpus.is_some();
+    let destination = args.record.open(definitions, args.output.file.as_deref(), per_cpu)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
     if (args.scope.is_given() || args.subject.cgroups.is_given())
         && division.check(live.session().plan()).is_err()
@@ -66,10 +78,11 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     live.start()?;
 
     let by_interval = args.timing.interval.is_some_and(|ms| ms > 0);
+    let shown = shown(&live, &asked);
     let out = Out::new(args, file, Some(live.signals()));
-    let mut sink =
-        Sink::new(args, out, live.header(), live.selection(), division.clone(), by_interval);
-    let mut recording = match destination.map(|it| it.start(&live, by_interval)).transpose() {
+    let mut sink = Sink::new(args, out, live.header(), &shown, division.clone(), by_interval);
+    let mut recording = match destination.map(|it| it.start(&live, &shown, by_interval)).transpose()
+    {
         Ok(recording) => recording,
         Err(error) => {
             let error = outlast(error, args)?;
