@@ -5,4 +5,5 @@ pub mod diagnose;
 pub mod dma;
 pub mod evaluate;
 pub mod notes;
+pub mod selftest;
 pub mod survey;

@@ -8,4 +8,5 @@ pub mod live;
 mod probe;
 pub mod process;
 pub mod scheduler;
+pub mod selftest;
 pub mod sys;

@@ -10,5 +10,6 @@ pub mod notice;
 pub mod sample;
 pub mod scope;
 pub mod select;
+pub mod selftest;
 pub mod text;
 pub mod wall_clock;

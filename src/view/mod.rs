@@ -6,6 +6,7 @@ mod fit;
 mod heading;
 pub mod output;
 pub mod report;
+pub mod selftest;
 #[cfg(feature = "serve")]
 pub mod serve;
 pub mod table;

@@ -18,6 +18,7 @@ mod inventory;
 mod list;
 mod record;
 mod report;
+mod selftest;
 #[cfg(feature = "serve")]
 mod serve;
 mod stat;
@@ -54,6 +55,8 @@ enum Task {
     List(list::Args),
     /// Say whether this host can be measured, and if not, why and what to do
     Doctor(doctor::Args),
+    /// Check on known reads from a disk that the IOMMU's counters work as assumed
+    Selftest(selftest::Args),
     /// Watch sockets, IOMMUs and devices in the terminal, live or from a recording
     #[cfg(feature = "top")]
     Top(top::Args),
@@ -87,6 +90,7 @@ fn run() -> Result<u8> {
         }
         Some(Task::List(args)) => list::run(args),
         Some(Task::Doctor(args)) => doctor::run(&args),
+        Some(Task::Selftest(args)) => selftest::run(&args),
         Some(Task::Diagnose(args)) => diagnose::run(&args),
         #[cfg(feature = "top")]
         Some(Task::Top(args)) => top::run(args),
