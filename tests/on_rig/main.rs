@@ -13,6 +13,7 @@ mod intervals;
 mod perf_layouts;
 mod pressure;
 mod refusals;
+mod selftest;
 mod sockets;
 mod tlb;
 
