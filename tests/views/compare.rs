@@ -384,3 +384,18 @@ fn a_busy_host_in_passthrough_is_not_called_idle() {
         }
     }
 }
+
+#[test]
+fn bursts_past_the_threshold_do_not_hide_in_their_own_spread() {
+    let run = |burst: u64| {
+        let reads = (0..14).map(|second| if second < 3 { burst } else { 6000 + second });
+        let start = Recording::new(1, &["mem_trans_total", "page_tbl_read_tot"]);
+        reads.fold(start, |it, reads| it.sample(1000, |_| (1.0, vec![6_000_000, reads])))
+    };
+    let scratch = scratch([("calm", run(6000)), ("bursty", run(12_000_000))]);
+    let metric = "lpm_iommu_reads_per_translation";
+    for (sides, verdict) in [("calm bursty", "worse"), ("bursty calm", "better")] {
+        let row = compare(&scratch, &format!("{sides} -M {metric}")).row("all", metric).clone();
+        assert!(row["verdict"] == verdict && row["exceeds_spread"] == false, "{row}");
+    }
+}

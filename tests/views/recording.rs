@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 pub const MARKUP: &str = "<script>x()</script>\"'&lt;\u{1b}]2;owned\u{7}\u{1b}[31m\nend";
 
 /// A Zen 2 host, sampled each second. Its even IOMMUs are on socket 1, and its odd ones on 0.
+#[derive(Clone)]
 pub struct Recording {
     header: Value,
     events: Vec<String>,

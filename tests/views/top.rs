@@ -62,6 +62,26 @@ fn it_sorts_and_shows_devices_and_help() {
 
 #[test]
 #[ignore = "needs tmux"]
+fn a_finding_shows_while_it_holds_and_after() {
+    let start = Recording::new(1, &["mem_trans_total", "page_tbl_read_tot"])
+        .plan([(0, None), (0, Some(1))]);
+    let recording = |healthy_seconds: u64| {
+        let reads = (0..5).map(|_| 3_000_000).chain((0..healthy_seconds).map(|_| 0));
+        reads.fold(start.clone(), |it, reads| it.sample(1000, |_| (1.0, vec![6_000_000, reads])))
+    };
+    let tmux = play(recording(0));
+    let screen = tmux.wait_for("replay ended");
+    assert!(
+        screen.contains("warning: page-walks on 0000:10:01.0 ice eth1 (? for the remedy)"),
+        "{screen}"
+    );
+    assert!(tmux.press("?", "warning: DMA waits for page walks").contains("\nRemedy "));
+    let screen = play(recording(3)).wait_for("replay ended");
+    assert!(screen.contains("until 5.000 s: page-walks on 0000:10:01.0"), "{screen}");
+}
+
+#[test]
+#[ignore = "needs tmux"]
 fn gaps_and_estimates_show_and_a_short_last_interval_does_not() {
     let tmux = Tmux::top(scratch([("in", eventful())]), "", "--replay in --speed 0.0001");
     tmux.wait_for("playing at 1.00 s");

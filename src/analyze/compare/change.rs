@@ -1,5 +1,7 @@
 //! Judges the change from one side to the other.
 
+use std::f64::consts::SQRT_2;
+
 use serde::Serialize;
 
 use super::activity::Load;
@@ -108,7 +110,7 @@ impl Change {
             None if has_values && (a.is_empty || b.is_empty) => return Verdict::Idle,
             None => return Verdict::Missing,
         };
-        match (self.exceeds_spread(), self.better_direction(change)) {
+        match (self.noise().map(|noise| change.abs() > noise), self.better_direction(change)) {
             _ if self.load.nearly_idle.contains(&true) => Verdict::NearlyIdle,
             _ if change == 0.0 => Verdict::Same,
             (None, _) => Verdict::NoSpread,
@@ -141,6 +143,20 @@ impl Change {
         self.basis != Basis::None && self.exceeds_spread().is_some() && is_comparable
     }
 
+    /// The spread. If only one side is past the threshold, that side's own bursts must not hide
+    /// it, so both are taken to vary as the other does.
+    fn noise(&self) -> Option<f64> {
+        let calm = match self.sides {
+            [calm, other] | [other, calm]
+                if other.high && !calm.high && self.basis != Basis::None =>
+            {
+                calm
+            }
+            _ => return Some(self.spread?.0),
+        };
+        Some(self.spread?.0.min(2.0 * SQRT_2 * calm.deviation?))
+    }
+
     fn better_direction(&self, change: f64) -> Option<Direction> {
         match self.basis {
             Basis::None => None,
@@ -148,7 +164,7 @@ impl Change {
             Basis::CostPerTraffic { traffic_factor } => {
                 let expected = self.sides[0].value.ok()? * traffic_factor;
                 let unexplained = (self.sides[1].value.ok()? - expected) * change.signum();
-                let margin = self.spread?.0.max(self.tolerance * expected.abs());
+                let margin = self.noise()?.max(self.tolerance * expected.abs());
                 (unexplained > margin).then_some(Direction::Down)
             }
         }

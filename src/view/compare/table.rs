@@ -173,6 +173,13 @@ fn footnotes(comparison: &Comparison) -> Vec<&'static str> {
             "better, worse: the change exceeds the spread.",
         ),
         (
+            any(&|change| {
+                matches!(change.verdict(), Verdict::Better | Verdict::Worse)
+                    && change.exceeds_spread() == Some(false)
+            }),
+            "Where only one side is high, the change need only exceed the other side's own spread.",
+        ),
+        (
             judged(&[Verdict::Lower, Verdict::Higher]),
             "lower, higher: the change exceeds the spread, and neither way is known to be better.",
         ),

@@ -3,10 +3,13 @@
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+use metrics_dsl::finding::DEFAULT_MIN_RATE;
 use metrics_dsl::{Definitions, MetricDef};
 
+use crate::analyze::diagnose::{Diagnosis, Finding};
 use crate::analyze::evaluate::{Evaluator, ScopeRows};
 use crate::analyze::notes::plan_notices;
+use crate::model::builtin::builtin_all;
 use crate::model::driver::is_iommu_event;
 use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Sample};
@@ -31,6 +34,9 @@ pub(crate) struct Board {
     pub lacks_devices: bool,
     /// The scopes of the newest interval.
     pub entries: Vec<Entry>,
+    /// Worst first, as of the last [`Self::renew_findings`].
+    pub findings: Vec<Finding>,
+    diagnosis: Diagnosis,
     widest: Division,
     /// That of the widest division, which gives `all`, is the first.
     evaluators: Vec<Evaluator>,
@@ -61,6 +67,8 @@ impl Board {
     pub fn new(header: Header, selection: Selection, widest: Division) -> Self {
         Self {
             evaluators: evaluators(&selection, &header, &widest),
+            diagnosis: Diagnosis::new(builtin_all(), &header, DEFAULT_MIN_RATE),
+            findings: Vec::new(),
             header,
             selection,
             notes: Vec::new(),
@@ -80,6 +88,11 @@ impl Board {
         self.selection = self.selection.clone().checked_by(definitions);
         self.selection.specialise(&self.header);
         self.evaluators = evaluators(&self.selection, &self.header, &self.widest);
+        self.diagnosis = Diagnosis::new(definitions, &self.header, DEFAULT_MIN_RATE);
+    }
+
+    pub fn renew_findings(&mut self) {
+        self.findings = self.diagnosis.findings();
     }
 
     pub fn add(&mut self, sample: &Sample) {
@@ -87,6 +100,7 @@ impl Board {
             self.plan = Some(sample.plan.clone());
             self.plan_notes = plan_notices(&sample.plan, &self.selection, &self.widest);
         }
+        self.diagnosis.add(sample);
         self.entries.clear();
         for (position, evaluator) in self.evaluators.iter_mut().enumerate() {
             evaluator.clear();

@@ -8,7 +8,7 @@ use ratatui::widgets::Paragraph;
 
 use super::board::Board;
 use super::view::{Order, View};
-use super::{help, table};
+use super::{findings, help, table};
 use crate::model::scope::Scope;
 use crate::model::text::{Printable, Significant};
 use crate::view::fit::cut;
@@ -24,7 +24,8 @@ pub(super) fn draw(frame: &mut Frame<'_>, board: &Board, view: &mut View, status
     // The help has them all, in full.
     let most = if view.help.is_some() { 0 } else { usize::from(area.height) / 8 };
     let notices = help::notices(board).into_iter().take(most);
-    let notices: Vec<_> = notices.map(|notice| line("", &notice, width).yellow()).collect();
+    let notices = notices.map(|notice| line("", &notice, width).yellow());
+    let notices = Vec::from_iter(notices.chain(findings::headlines(board, most, width)));
     let details = if view.help.is_some() { 0 } else { 3 };
     let heights = [1, notices.len() as u16].map(Constraint::Length).into_iter();
     let heights =

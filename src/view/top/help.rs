@@ -1,4 +1,4 @@
-//! The page with a metric's help, the notices and the keys.
+//! The page with the findings, a metric's help, the notices and the keys.
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -7,6 +7,7 @@ use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
 use super::board::Board;
+use super::findings;
 use super::view::View;
 use crate::model::text::{Printable, paragraphs};
 use crate::view::fit::wrap;
@@ -35,6 +36,7 @@ pub(super) fn draw(frame: &mut Frame<'_>, area: Rect, board: &Board, view: &mut 
     let Some(metric) = board.selection.metrics().get(view.metric) else { return };
     let wrapped = |text: &str| wrap(&Printable(text).to_string(), ' ', area.width.into());
     let mut lines = vec![Line::default()];
+    lines.extend(findings::details(board, area.width.into()));
     let title = wrapped(&format!("{}  {}", metric.name, metric.unit.label));
     lines.extend(title.into_iter().map(|line| Line::from(line).bold()));
     let prose = [&metric.description, &metric.help].into_iter().flat_map(|text| paragraphs(text));

@@ -7,6 +7,7 @@ use metrics_dsl::{Catalogue, Definitions};
 mod board;
 mod draw;
 mod feed;
+mod findings;
 mod help;
 mod keys;
 mod table;
@@ -49,7 +50,8 @@ impl<'a> Top<'a> {
         Ok(Self::new(Box::new(player), board))
     }
 
-    /// Checks the values against the relations and ranges of loaded definitions too.
+    /// Checks the values against the relations and ranges of loaded definitions too, and looks for
+    /// their findings.
     pub(crate) fn check_by(&mut self, definitions: &Definitions) {
         self.board.check_by(definitions);
     }
@@ -62,6 +64,7 @@ impl<'a> Top<'a> {
             stale |= self.feed.advance(&mut self.board)?;
             if std::mem::take(&mut stale) {
                 let status = self.feed.status();
+                self.board.renew_findings();
                 screen.draw(|frame| draw::draw(frame, &self.board, &mut self.view, &status))?;
             }
             let latest = Instant::now() + LONGEST_WAIT;
