@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::sample::Plan;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Cgroup {
     /// As the user gave it.
@@ -23,5 +25,12 @@ impl Cgroup {
         let path = Self::relative(path);
         let parents = path.match_indices('/').map(|(end, _)| &path[..end]);
         parents.chain((!path.is_empty()).then_some(""))
+    }
+}
+
+impl Plan {
+    #[cfg_attr(not(feature = "serve"), allow(dead_code))]
+    pub(crate) fn has_cgroups(&self) -> bool {
+        self.sources().any(|source| source.cgroup.is_some())
     }
 }

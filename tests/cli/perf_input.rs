@@ -46,6 +46,7 @@ fn every_spelling_of_one_run_gives_its_values() {
             CSV.replace(',', ";"),
             CSV.replace(',', "\t"),
             CSV.replace(',', "::"),
+            CSV.replace("250,", "\"  250\","),
             CSV.replace("amd_iommu/mem_dte", "AMD_IOMMU/Mem_Dte"),
             with_commas(CSV),
             with_commas(JSON),

@@ -104,10 +104,12 @@ S1-D0-C4           2              4 000      faults
 
 #[test]
 fn a_cgroup_inside_another_is_not_added_to_it() {
-    let counts = [("a", "30"), ("a/b", "20"), ("123", "5"), ("idle", "<not counted>")];
+    let counts = [("a", "30"), ("a/b", "20"), ("123", "5"), ("a/idle", "<not counted>")];
     let forms: [fn(&(&str, &str)) -> String; 3] = [
         |(path, count)| format!("{count:>18}      faults                {path}\n"),
-        |(path, count)| format!("{count},,faults,{path},{},100.00,,\n", u8::from(*path != "idle")),
+        |(path, count)| {
+            format!("{count},,faults,{path},{},100.00,,\n", u8::from(*path != "a/idle"))
+        },
         |(path, count)| {
             format!(
                 r#"{{"counter-value" : "{count}", "unit" : "", "event" : "faults", "cgroup" : "{path}", "event-runtime" : 0, "pcnt-running" : 100.00}}"#
@@ -119,8 +121,9 @@ fn a_cgroup_inside_another_is_not_added_to_it() {
         assert_eq!(values(&formula("faults", &text, "-G /a/b,123")), [Some(25.0)]);
         assert_eq!(values(&formula("faults", &text, "--for-each-cgroup ^a")), [Some(30.0)]);
         let rows = formula("faults", &text, "").rows();
-        let values = ["a", "a/b", "123", "idle", "all"].map(|scope| rows.value(scope, "m"));
-        assert_eq!(values, [30.0, 20.0, 5.0, 0.0, 35.0]);
+        let values = ["a", "a/b", "123", "all"].map(|scope| rows.value(scope, "m"));
+        assert_eq!(values, [30.0, 20.0, 5.0, 35.0]);
+        assert_eq!(rows.missing("a/idle", "m"), "never-scheduled");
     }
 }
 

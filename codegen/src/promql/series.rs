@@ -16,6 +16,8 @@ pub const DRIVER: &str = "driver";
 pub const NAMES: &str = "names";
 /// The label of [`DEVICE_INFO`] that holds the type of its IOMMU domain.
 pub const DOMAIN: &str = "domain";
+/// The label that holds a cgroup's path.
+pub const CGROUP: &str = "cgroup";
 /// The label that holds an event's name, as its formulas spell it.
 pub const EVENT: &str = "event";
 /// The label that holds a metric's name.
@@ -72,6 +74,13 @@ pub const DEVICE_EVENTS: EventSeries = EventSeries {
     count: "metric_eval_device_events_total",
     seconds: "metric_eval_device_counted_seconds_total",
     coverage: "metric_eval_device_event_coverage_ratio",
+};
+
+/// Single cgroups. Their counts are in the sockets' already, and in those of cgroups around them.
+pub const CGROUP_EVENTS: EventSeries = EventSeries {
+    count: "metric_eval_cgroup_events_total",
+    seconds: "metric_eval_cgroup_counted_seconds_total",
+    coverage: "metric_eval_cgroup_event_coverage_ratio",
 };
 
 /// The spellings of a unit, its base unit, and the fraction that turns the one into the other.

@@ -17,7 +17,8 @@ pub(super) struct ReadFormat {
 impl ReadFormat {
     pub fn of(group: &Group) -> Self {
         Self {
-            task: group.source.follows_tasks(),
+            // perf drops a count without a time, and a cgroup's clock may stand still while it runs.
+            task: group.source.follows_tasks() && !(group.scaled && group.source.cgroup.is_some()),
             impossible_count: group.source.driver().impossible_count,
             scaled: group.scaled,
             user_only: group.user_only,

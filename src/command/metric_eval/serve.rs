@@ -15,6 +15,7 @@ use crate::model::select::Selection;
 use crate::view::serve::{Exporter, Server};
 use crate::{Error, Result};
 
+use super::cgroups::CgroupArgs;
 use super::commentary::Commentary;
 use super::inventory::Inventory;
 use super::record::{RecordArgs, Recording, shown};
@@ -40,6 +41,8 @@ pub struct Args {
     /// Also follow each IOMMU's busiest devices. Recording to a folder implies it
     #[arg(long)]
     per_device: bool,
+    #[command(flatten)]
+    cgroups: CgroupArgs,
     /// Export only what the rules need: no gauges, and one counted time for each IOMMU or device
     #[arg(long)]
     lean: bool,
@@ -80,6 +83,7 @@ pub fn run(args: &Args) -> Result<u8> {
         Traffic::WholeAnd(devices.clone())
     };
     options.period = Some(period);
+    options.cgroups = args.cgroups.query(true)?;
     options.overview = is_default;
     let destination = args.record.open(&definitions, None, false)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection.clone(), options)?;

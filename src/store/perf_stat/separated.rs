@@ -2,6 +2,7 @@
 //! `[time] [place [counters]] count unit event [cgroup] [variance] runtime percent [metric unit]`
 
 use super::line::{ALWAYS_RUNNING, CUT_OFF, Count, CountLine, Line, Place, Time, fixed, is_digits};
+use super::spelling::Spelling;
 
 /// `::` comes before `:`, which would split it too.
 pub(super) const SEPARATORS: [&str; 6] = [";", "\t", "|", ",", "::", ":"];
@@ -36,7 +37,7 @@ fn split<'l>(line: &'l str, separator: &str) -> Vec<&'l str> {
         }
     }
     fields.push(&line[start..]);
-    fields.into_iter().map(|field| field.trim().trim_matches('"')).collect()
+    fields.into_iter().map(|field| field.trim().trim_matches('"').trim()).collect()
 }
 
 fn count(fields: &[&str], separator: &str) -> Result<Option<CountLine>, String> {
@@ -60,8 +61,14 @@ fn count_at(fields: &[&str], at: usize, separator: &str) -> Result<Option<CountL
     };
     let (event, after) = (rest[..length].join(separator), &rest[length..]);
     let Some((cgroup, times)) = cgroup_and_times(after, separator) else {
-        let is_cut = Count::parse(fields[at], unit).is_some() && event.ends_with('/');
-        return if is_cut { Err(CUT_OFF.to_owned()) } else { Ok(None) };
+        return match after {
+            _ if Count::parse(fields[at], unit).is_none() => Ok(None),
+            [runtime, percent, _, ..] if Spelling::of(&event).is_known() => Err(format!(
+                "this count is damaged: `{runtime}` and `{percent}` are no run time and percentage"
+            )),
+            _ if event.ends_with('/') => Err(CUT_OFF.to_owned()),
+            _ => Ok(None),
+        };
     };
     if !cgroup.is_empty() && separator == ":" {
         return Err(format!(

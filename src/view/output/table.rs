@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use super::{Printer, Run};
 use crate::analyze::evaluate::{Rows, ScopeRows};
+use crate::model::event::raw;
 use crate::model::scope::{Division, Scope};
 use crate::model::text::{Printable, Significant};
 use crate::view::table::{Column, Layout, Tone, width};
@@ -103,7 +104,12 @@ impl Printer for Table {
             for row in &scope.rows {
                 let metric = &rows.metrics[row.metric];
                 let (time, value) = (Seconds(time.unwrap_or(0.0)), row.value.map(Significant));
-                let value = value.as_ref().map_or(&"-" as &dyn Display, |value| value);
+                let count = row.value.ok().filter(|_| raw::is_count(metric)).map(f64::round);
+                let value: &dyn Display = match (&count, &value) {
+                    (Some(count), _) => count,
+                    (_, Ok(value)) => value,
+                    _ => &"-",
+                };
                 let cells: [&dyn Display; 6] =
                     [&time, &scope.name, &metric.name, value, &metric.unit.label, &row.note()];
                 out.write_all(

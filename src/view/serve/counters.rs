@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use metrics_codegen::promql::series::{DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS};
+use metrics_codegen::promql::series::{
+    CGROUP_EVENTS, DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS,
+};
 use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Missing, Models, Node};
 
 use super::exposition::{Exposition, Labels, MetricType};
@@ -19,6 +21,7 @@ pub(super) struct Counters {
     /// The parts that add up to the host: IOMMUs, and sockets for all other events.
     parts: Family,
     devices: Family,
+    cgroups: Family,
     /// The devices that have series even where the busiest are not searched for.
     named: Vec<PciAddress>,
     /// Whether the events of a place share one time and one coverage.
@@ -75,6 +78,10 @@ impl Counters {
                 vec![evaluator(is_iommu_event, Division::Iommu), of_sockets],
             ),
             devices: family(DEVICE_EVENTS, vec![evaluator(|_| true, Division::EachDevice)]),
+            cgroups: family(
+                CGROUP_EVENTS,
+                vec![evaluator(|_| true, Division::Cgroups(Vec::new()))],
+            ),
             named: devices.to_vec(),
             lean: false,
         }
@@ -83,6 +90,15 @@ impl Counters {
     /// Adds an interval. Returns the scopes of devices that have series now.
     pub fn add(&mut self, sample: &Sample, places: &Places) -> HashSet<Scope> {
         self.parts.add(sample, places, self.lean, |scope, _| scope.scope != Scope::All);
+
+        // A cgroup that has gone takes its totals with it.
+        let is_cgroup = |scope: &ScopeRows, _| scope.scope != Scope::All;
+        if sample.plan.has_cgroups() || !self.cgroups.places.is_empty() {
+            self.cgroups.add(sample, places, self.lean, is_cgroup);
+            self.cgroups
+                .places
+                .retain(|_, place| place.events.values().any(|it| it.last != Last::Gone));
+        }
 
         let counted = sample.plan.counting_sources().filter(|source| source.is_iommu());
         let follows = sample.plan.follows_devices();
@@ -107,7 +123,7 @@ impl Counters {
 
     /// While counting has stalled, every coverage is 0.
     pub fn write(&self, model: &Labels, is_stalled: bool, out: &mut Exposition) {
-        for family in [&self.parts, &self.devices] {
+        for family in [&self.parts, &self.devices, &self.cgroups] {
             let [mut counts, mut seconds, mut coverages] = [(); 3].map(|()| Vec::new());
             for (labels, place) in &family.places {
                 let mut least = None::<f64>;

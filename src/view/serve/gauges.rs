@@ -19,7 +19,7 @@ const INCONSISTENT: &str = "metric_eval_inconsistent";
 #[derive(Debug)]
 pub(super) struct Gauges {
     /// By socket first. Only its `all` is the host's.
-    evaluators: [Evaluator; 3],
+    evaluators: [Evaluator; 4],
     metrics: Vec<Metric>,
 }
 
@@ -53,7 +53,12 @@ impl Gauges {
                 );
             }
         }
-        let divisions = [Division::Socket, Division::Iommu, Division::EachDevice];
+        let divisions = [
+            Division::Socket,
+            Division::Iommu,
+            Division::EachDevice,
+            Division::Cgroups(Vec::new()),
+        ];
         let evaluators = divisions.map(|division| Evaluator::new(selection, host, division));
         Ok(Self { evaluators, metrics })
     }
@@ -61,8 +66,10 @@ impl Gauges {
     /// Of the devices, only those in `exported` get values.
     pub fn add(&mut self, sample: &Sample, places: &Places, exported: &HashSet<Scope>) {
         self.metrics.iter_mut().for_each(|metric| metric.values.clear());
-        let used = self.evaluators.len() - usize::from(exported.is_empty());
-        for (number, evaluator) in self.evaluators.iter_mut().take(used).enumerate() {
+        let is_used = [true, true, !exported.is_empty(), sample.plan.has_cgroups()];
+        for (number, evaluator) in
+            self.evaluators.iter_mut().enumerate().filter(|(number, _)| is_used[*number])
+        {
             evaluator.clear();
             evaluator.add(sample);
             for (scope, _, row) in evaluator.rows().iter() {
@@ -70,6 +77,7 @@ impl Gauges {
                     Scope::All if number == 0 => "host",
                     Scope::Socket(_) | Scope::UnknownSocket => "socket",
                     Scope::Pmu(_) => "iommu",
+                    Scope::Cgroup(_) => "cgroup",
                     _ if exported.contains(&scope.scope) => "device",
                     _ => continue,
                 };

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use metrics_codegen::promql::series::{DEVICE, IOMMU, SOCKET, UNKNOWN_SOCKET};
+use metrics_codegen::promql::series::{CGROUP, DEVICE, IOMMU, SOCKET, UNKNOWN_SOCKET};
 
 use super::exposition::Labels;
 use crate::model::host::{Host, Iommu, PciAddress};
@@ -45,6 +45,7 @@ impl Places {
             (Scope::UnknownSocket, _) => of_socket(None),
             (Scope::Pmu(name), _) => of_socket(None).with(IOMMU, name),
             (Scope::Device(address), _) => of_socket(None).with(DEVICE, address),
+            (Scope::Cgroup(path), _) => Labels::default().with(CGROUP, path),
             _ => Labels::default(),
         }
     }

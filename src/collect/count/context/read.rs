@@ -58,7 +58,15 @@ impl Context {
     /// The readings of the interval that has just ended, one for each of its groups in the plan.
     pub fn readings(&self) -> impl Iterator<Item = Option<&Reading>> {
         static NOTHING: Reading = Reading { enabled_ns: 0, running_ns: 0, counts: Vec::new() };
-        let counted = self.groups.iter().map(|group| group.interval().filter(|_| !self.dead));
+        // A cgroup's clock may not start until its CPU switches cgroups. Without it, the shares of
+        // groups that take turns are not known.
+        let is_timeless =
+            |it: &Reading| it.enabled_ns == 0 && it.counts.iter().any(|count| *count > 0);
+        let is_lost = self.dead
+            || self.source.cgroup.is_some()
+                && self.groups.len() > 1
+                && self.groups.iter().filter_map(OpenGroup::interval).any(is_timeless);
+        let counted = self.groups.iter().map(move |group| group.interval().filter(|_| !is_lost));
         counted.chain(self.quiet_devices().map(|_| Some(&NOTHING)))
     }
 
