@@ -7,7 +7,7 @@ use metrics_dsl::{MetricDef, Missing};
 
 use crate::analyze::dma::Dma;
 use crate::analyze::evaluate::{Row, Rows};
-use crate::model::driver::{Role, role};
+use crate::model::driver::{CLOCK_PROFILE, Role, role};
 use crate::model::event::Refusal;
 use crate::model::event::name::key;
 use crate::model::notice::Notice;
@@ -37,6 +37,7 @@ pub(crate) fn plan_notices(plan: &Plan, selection: &Selection, division: &Divisi
 
     let locations =
         plan.sources().filter(|s| matches!(s.target, Target::Uncore(_) | Target::Cpu(_)));
+    let locations = locations.filter(|source| source.device.is_none() || source.is_iommu());
     let mut locations = locations.map(|source| source.location);
     let unknown = match division {
         Division::Socket if locations.any(|l| l.socket.is_none()) => Some(("socket", "S?")),
@@ -57,6 +58,10 @@ pub(crate) fn plan_notices(plan: &Plan, selection: &Selection, division: &Divisi
         ))
         .with_help(format!("`--literal {name}={value}` says so"))
     }));
+    let is_sampled = wanted.iter().any(|event| event.starts_with("profile/"));
+    if is_sampled && plan.sources().any(|source| source.pmu == CLOCK_PROFILE) {
+        notes.push(Notice::note("without a core PMU, the shares of CPU time are lower bounds"));
+    }
     if plan.groups.iter().any(|group| group.user_only) {
         notes.push(Notice::note("only user space is counted: permission denied for the kernel"));
     }

@@ -79,6 +79,22 @@ fn a_warning_must_last_and_an_error_need_not() {
 }
 
 #[test]
+fn short_bursts_add_up() {
+    let walks = healthy_but(WALKS);
+    let burst = |run: Recording, _| run.then(12, &[(NIC, HEALTHY)]).then(2, &[(NIC, &walks)]);
+    let report = Report::replayed(&(0..3).fold(Recording::full(), burst).text());
+    report.assert_is("problem", &[("page-walks", NIC); 3]);
+}
+
+#[test]
+fn no_device_is_unbound_on_a_guess() {
+    let whole = Recording::of(|pmu, of_device| pmu == "amd_iommu_0" && !of_device);
+    let report = Report::replayed(&whole.then(5, &[(NIC, WALKS)]).text());
+    report.assert_is("problem", &[("page-walks", "amd_iommu_0")]);
+    assert!(report.findings[0]["command"].is_null() && report.findings[0]["candidates"].is_array());
+}
+
+#[test]
 fn a_long_pause_ends_a_finding_and_the_worst_comes_first() {
     let (walks, fault) = (healthy_but(WALKS), healthy_but("iommu:io_page_fault=2"));
     let steps = [(4, &*walks), (30, HEALTHY), (3, &walks), (5, HEALTHY), (3, &walks), (1, &fault)];

@@ -33,11 +33,22 @@ fn with_everything_counted_the_traffic_decides() {
 fn without_the_pmu_the_kernels_side_still_finds_and_never_acquits() {
     without_pmu(&[(NIC, &healthy_but(findings::STRICT))])
         .assert_is("problem", &[("strict-invalidation", NIC)]);
-    without_pmu(&[(DRIVE, PASSED)]).assert_is("not-translated", &[]);
+    // The NIC is translated, and its statistics would not show RDMA.
+    without_pmu(&[(DRIVE, PASSED)]).assert_is("cannot-tell", &[]);
     without_pmu(&[]).assert_is("cannot-tell", &[]);
     let busy = without_pmu(&[(NIC, HEALTHY), (DRIVE, PASSED)]);
     busy.assert_is("cannot-tell", &[]);
     assert_eq!(busy.unseen(), ["page-walks", "small-pages"]);
+}
+
+#[test]
+fn where_every_domain_is_identity_no_counter_is_needed() {
+    let mut recording = Recording::of(|pmu, _| pmu != "amd_iommu_0").then(10, &[(DRIVE, PASSED)]);
+    let devices = recording.header["host"]["iommus"][0]["devices"].as_array_mut().unwrap();
+    devices.iter_mut().for_each(|device| device["domain"] = json!("identity"));
+    Report::replayed(&recording.text()).assert_is("cannot-tell", &[]);
+    recording.header["host"]["iommus"][0]["devices"][2]["driver"] = json!("amdgpu");
+    Report::replayed(&recording.text()).assert_is("not-translated", &[]);
 }
 
 #[test]

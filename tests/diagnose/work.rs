@@ -40,3 +40,30 @@ fn the_walks_of_a_device_under_vfio_are_not_charged_to_its_neighbour() {
         (3.0, "undefined")
     );
 }
+
+#[test]
+fn compare_takes_each_scopes_work_from_the_recordings() {
+    let run =
+        |nic: &str, drive: &str| Recording::full().then(5, &[(NIC, nic), (DRIVE, drive)]).text();
+    let folder = scratch_with(run(
+        "mem_target_abort=600 operations=100",
+        "mem_target_abort=50 operations=50",
+    ));
+    folder.write(
+        "b",
+        run("mem_target_abort=800 operations=400", "mem_target_abort=50 operations=25"),
+    );
+    folder.write("bare", Recording::of(|pmu, _| pmu == "amd_iommu_0").then(5, &[]).text());
+    let (metric, flags) =
+        ("lpm_iommu_aborts_per_sec", "--per-device --work-rate auto --format json");
+    let rows = folder.run(&format!("compare in b -M {metric} {flags}")).rows();
+    for (scope, a, b, verdict) in [(NIC, 6.0, 2.0, "better"), (DRIVE, 1.0, 2.0, "worse")] {
+        let row = rows.row(scope, metric);
+        assert_eq!([&row["a"]["value"], &row["b"]["value"]], [a, b], "{row}");
+        assert_eq!([&row["verdict"], &row["unit"]], [verdict, "reqs/work"]);
+    }
+    assert_eq!(rows.row(VF, metric)["a"]["missing"], "undefined");
+    folder
+        .run(&format!("compare in bare -M {metric} {flags}"))
+        .assert_refused(1, &["bare", "-M devicework"]);
+}

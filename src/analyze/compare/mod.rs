@@ -13,8 +13,10 @@ pub(crate) mod side;
 mod work;
 
 pub use run::Run;
+pub(crate) use work::Work;
 pub use work::WorkRates;
 
+use crate::analyze::diagnose::needs::OPERATIONS;
 use crate::analyze::survey::add_new;
 use crate::model::driver::is_iommu_event;
 use crate::model::scope::Scope;
@@ -60,10 +62,19 @@ pub(crate) struct MetricChanges {
 impl Comparison {
     /// Compares the metrics that every run has. With `work`, rates are given for each unit of work.
     pub fn new(a: Vec<Run>, b: Vec<Run>, work: Option<WorkRates>) -> Result<Self> {
+        Self::with_work(a, b, work.map(Work::Given))
+    }
+
+    pub(crate) fn with_work(a: Vec<Run>, b: Vec<Run>, work: Option<Work>) -> Result<Self> {
         let (Some(first), Some(_)) = (a.first(), b.first()) else {
             return Err(Error::usage("each side needs a recording"));
         };
         let runs = || a.iter().chain(&b);
+        let lacks_work = |run: &&Run| run.operation_rates.values().all(|rate| rate.is_err());
+        if let (Some(Work::Recorded), Some(run)) = (work, runs().find(lacks_work)) {
+            return Err(Error::new(format!("{} holds no statistics of devices", run.name))
+                .with_help("record with `-M devicework` too, or give the rates: --work-rate A,B"));
+        }
         let everywhere =
             |metric: &&MetricDef| runs().all(|run| run.position(&metric.name).is_some());
         let common: Vec<_> = first.selection.metrics().iter().filter(everywhere).collect();
@@ -121,14 +132,16 @@ fn changes(
     metric: &MetricDef,
     selection: &Selection,
     sides: [&[Run]; 2],
-    work: Option<WorkRates>,
+    work: Option<Work>,
 ) -> MetricChanges {
     let scaling = Scaling::of(metric);
-    let rates = work.map(WorkRates::get);
-    let work = rates.filter(|_| matches!(scaling, Scaling::Rate | Scaling::Total));
+    let rates = |scope: &Scope| work?.rates(sides, scope);
+    // The work per unit of itself is always 1.
+    let is_the_work = work == Some(Work::Recorded) && metric.formula.events().eq([OPERATIONS]);
+    let work = work.filter(|_| matches!(scaling, Scaling::Rate | Scaling::Total) && !is_the_work);
     let direction = Direction::of(metric, |event| selection.is_cost(event));
     let side = |at: usize, scope: &Scope| {
-        Side::of(sides[at], &metric.name, scope, scaling, work.map(|w| w[at]))
+        Side::of(sides[at], &metric.name, scope, scaling, work.map(|work| (work, at)))
     };
 
     let mut scopes = Vec::new();
@@ -141,7 +154,7 @@ fn changes(
     let least = Vec::from_iter(traffic.iter().map(|traffic| traffic.map(|it| it.least)));
     let change = |(at, scope): (usize, Scope)| {
         let parts = if scope == Scope::All { &least[..] } else { &[] };
-        let load = Load::new(least[at], parts, rates);
+        let load = Load::new(least[at], parts, rates(&scope));
         // A faster run also misses more, so a rate is judged against the work or the traffic.
         let basis = match (direction, scaling, traffic[at]) {
             (None, ..) => Basis::None,
@@ -168,7 +181,7 @@ fn changes(
     }
 }
 
-fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<WorkRates>) -> Vec<String> {
+fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<Work>) -> Vec<String> {
     let (mut left_out, mut redefined) = (BTreeSet::new(), BTreeSet::new());
     for metric in runs.iter().flat_map(|run| run.selection.metrics()) {
         match common.iter().find(|common| common.name == metric.name) {

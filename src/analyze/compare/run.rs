@@ -1,9 +1,12 @@
 //! One recording, read for a comparison.
 
-use metrics_dsl::Catalogue;
+use std::collections::HashMap;
+
+use metrics_dsl::{Catalogue, Missing};
 
 use super::activity::Counts;
 use crate::Result;
+use crate::analyze::diagnose::needs::{OPERATIONS, bare_metric, rate_of};
 use crate::analyze::evaluate::{Evaluator, Row, Rows};
 use crate::analyze::survey::{Intervals, Summary, Survey};
 use crate::model::sample::{Header, Plan, Samples, Target};
@@ -21,11 +24,14 @@ pub struct Run {
     /// Whose activity it counted, in words.
     pub(crate) subject: Option<String>,
     pub(crate) counts: Counts,
+    /// The packets and I/Os per second of the devices in each scope.
+    pub(super) operation_rates: HashMap<Scope, std::result::Result<f64, Missing>>,
     warnings: Vec<String>,
 }
 
 /// One metric in one scope of a run.
 pub(crate) struct Measurement<'a> {
+    pub run: &'a Run,
     pub row: &'a Row,
     pub intervals: Intervals,
     pub interval_count: u64,
@@ -58,17 +64,23 @@ impl Run {
         // This evaluator, and the two of the survey.
         replay.bound(&[&recorded, &selection], &[(); 3].map(|()| division.clone()))?;
         let mut recorded = Evaluator::new(&recorded, &header.host, division.clone());
+        let operations =
+            Selection::of([bare_metric("", rate_of(OPERATIONS))], catalogue, &header.host.cpu);
+        let mut operations = Evaluator::new(&operations, &header.host, division.clone());
         let mut survey = Survey::new(&selection, &header, division);
         while let Some(sample) = replay.next_sample()? {
             survey.add(sample, |_| {});
             recorded.add(sample);
+            operations.add(sample);
         }
+        let operation_rates =
+            operations.rows().iter().map(|(it, _, row)| (it.scope.clone(), row.value)).collect();
         let summary = survey.finish(|_| {});
         let (recorded, mut counts) = (recorded.rows(), Counts::default());
         let asked = Rows { metrics: selection.metrics(), scopes: &summary.scopes, ..recorded };
         [recorded, asked].iter().for_each(|rows| counts.add(rows));
         let (name, warnings) = (replay.name().to_owned(), replay.take_warnings());
-        Ok(Self { name, header, selection, summary, subject, counts, warnings })
+        Ok(Self { name, header, selection, summary, subject, counts, operation_rates, warnings })
     }
 
     /// What is wrong with the file.
@@ -91,6 +103,7 @@ impl Run {
         let position = self.position(metric)?;
         let row = self.summary.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
         Some(Measurement {
+            run: self,
             row,
             intervals: self.summary.intervals(scope, position),
             interval_count: self.summary.interval_count,

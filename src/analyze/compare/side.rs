@@ -4,7 +4,7 @@ use metrics_dsl::Missing;
 use serde::Serialize;
 
 use super::run::{Measurement, Run};
-use super::work::Scaling;
+use super::work::{Scaling, Work};
 use crate::analyze::dma::Dma;
 use crate::analyze::survey::Moments;
 use crate::model::driver::is_iommu_event;
@@ -46,22 +46,22 @@ pub(crate) struct Side {
 }
 
 impl Side {
-    /// With `work_rate`, values are for each unit of work.
+    /// With `work`, values are per unit of the work of this side, 0 or 1.
     pub fn of(
         runs: &[Run],
         metric: &str,
         scope: &Scope,
         scaling: Scaling,
-        work_rate: Option<f64>,
+        work: Option<(Work, usize)>,
     ) -> Self {
         let measured: Vec<Measurement<'_>> =
             runs.iter().filter_map(|run| run.measurement(metric, scope)).collect();
-        let restate = |value: f64, run: &Measurement<'_>| match (work_rate, scaling) {
-            (Some(rate), Scaling::Total) => {
-                Ok(value / run.seconds.ok_or(Missing::NotRecorded)? / rate)
-            }
-            (Some(rate), _) => Ok(value / rate),
-            (None, _) => Ok(value),
+        let restate = |value: f64, measured: &Measurement<'_>| {
+            let Some((work, side)) = work else { return Ok(value) };
+            let seconds = if scaling == Scaling::Total { measured.seconds } else { Some(1.0) };
+            Ok(value
+                / seconds.ok_or(Missing::NotRecorded)?
+                / work.rate(side, measured.run, scope)?)
         };
         let mut moments = Moments::default();
         let value = match measured.len() == runs.len() {

@@ -2,17 +2,51 @@
 
 use std::str::FromStr;
 
-use metrics_dsl::{Growth, MetricDef, Unit};
+use metrics_dsl::{Growth, MetricDef, Missing, Unit};
 
+use super::Run;
 use crate::Error;
+use crate::model::scope::Scope;
 
 /// The units of work, such as packets, that each side did in a second. It is parsed from `A,B`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WorkRates([f64; 2]);
 
-impl WorkRates {
-    pub(crate) fn get(self) -> [f64; 2] {
-        self.0
+/// Where the rates of work come from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Work {
+    Given(WorkRates),
+    /// The operations that each run recorded in each scope.
+    Recorded,
+}
+
+impl Work {
+    /// The work per second of a run of side 0 or 1.
+    pub fn rate(self, side: usize, run: &Run, scope: &Scope) -> Result<f64, Missing> {
+        match self {
+            Self::Given(WorkRates(rates)) => Ok(rates[side]),
+            Self::Recorded => match run.operation_rates.get(scope) {
+                Some(Ok(0.0)) => Err(Missing::Undefined),
+                rate => rate.copied().unwrap_or(Err(Missing::NotRecorded)),
+            },
+        }
+    }
+
+    /// Each side's mean.
+    pub fn rates(self, sides: [&[Run]; 2], scope: &Scope) -> Option<[f64; 2]> {
+        let mean = |side: usize| {
+            let rates = sides[side].iter().map(|run| self.rate(side, run, scope).ok());
+            Some(rates.sum::<Option<f64>>()? / sides[side].len() as f64)
+        };
+        Some([mean(0)?, mean(1)?])
+    }
+}
+
+impl FromStr for Work {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        if text == "auto" { Ok(Self::Recorded) } else { text.parse().map(Self::Given) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use metrics_dsl::finding::Severity;
+use metrics_dsl::finding::{Command, FindingDef, Severity};
 
 use super::finding::{Evidence, Finding, fill};
 use super::judge::{Judge, Judgement, held_at_start};
@@ -87,7 +87,10 @@ impl Episode {
             }
             let suspect = self.devices.entry(device.address).or_default();
             suspect.activity += activity.unwrap_or(0.0);
-            for (at, command) in finding.commands.iter().enumerate() {
+            let is_sure = matches!(self.scope, Scope::Device(_));
+            let commands = finding.commands.iter().enumerate();
+            for (at, command) in commands.filter(|(_, it)| is_sure || tests_the_cause(it, finding))
+            {
                 let mut told = answers.iter().flat_map(|it| &it.applies);
                 let applies =
                     match (&command.condition, told.find(|it| it.0 == (self.definition, at))) {
@@ -108,7 +111,7 @@ impl Episode {
             Some(Evidence {
                 metric: metric.name.to_string(),
                 description: metric.description.to_string(),
-                value: row.value.ok().filter(|_| !row.idle)?,
+                value: row.value.ok().filter(|_| !row.idle && !row.is_inconsistent())?,
                 unit: metric.unit.label.to_string(),
                 estimate: row.is_estimate(),
                 lower_bound: self.is_clock_profile
@@ -156,4 +159,12 @@ impl Episode {
             price: definition.price.to_string(),
         }
     }
+}
+
+/// Whether a command applies only to a device that shows a part of the cause, such as a strict
+/// domain. Any other would be a guess, for a device that is merely not ruled out.
+fn tests_the_cause(command: &Command, finding: &FindingDef) -> bool {
+    let is_cause =
+        |event| finding.conditions.iter().any(|it| it.formula.events().any(|it| it == event));
+    command.condition.as_ref().is_some_and(|condition| condition.events().all(is_cause))
 }

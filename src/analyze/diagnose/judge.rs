@@ -61,7 +61,8 @@ impl Judge {
         let mut header = header.clone();
         header.literals.insert(MIN_RATE.to_owned(), min_rate);
         let fit = |metrics: Vec<MetricDef>| {
-            let mut selection = Selection::of(metrics);
+            let mut selection =
+                Selection::of(metrics, definitions, &header.host.cpu).checked_by(definitions);
             selection.specialise(&header);
             selection
         };
@@ -150,7 +151,7 @@ fn answer(
     is_here: impl Fn(Level) -> bool,
 ) -> Answers {
     let mut answers = Answers { holds: vec![None; findings], ..Answers::default() };
-    for row in &rows.rows {
+    for row in rows.rows.iter().filter(|row| !row.is_inconsistent()) {
         let Ok(value) = row.value else { continue };
         match questions[row.metric] {
             Question::Holds(finding, level) if is_here(level) => {

@@ -43,6 +43,8 @@ pub(crate) struct Diagnosis {
     window: Vec<Sample>,
     open: BTreeMap<(usize, Scope), Episode>,
     ended: Vec<Finding>,
+    /// For how long each finding has held in each scope, over all its episodes.
+    held_ns: BTreeMap<(usize, Scope), u64>,
     has_omitted: bool,
     traffic: Traffic,
     blindness: Blindness,
@@ -58,6 +60,7 @@ impl Diagnosis {
             window: Vec::new(),
             open: BTreeMap::new(),
             ended: Vec::new(),
+            held_ns: BTreeMap::new(),
             has_omitted: false,
             traffic: Traffic::new(min_rate),
             blindness: Blindness::default(),
@@ -102,6 +105,8 @@ impl Diagnosis {
                 self.has_omitted = true;
                 continue;
             }
+            let held_ns = self.held_ns.entry(key.clone()).or_default();
+            *held_ns = held_ns.saturating_add(judgement.length_ns);
             let begin = || Episode::new(&self.judge, finding, scope, start_ns);
             self.open.entry(key).or_insert_with(begin).add(window, &judgement, &self.judge);
         }
@@ -137,10 +142,7 @@ impl Diagnosis {
         let (over, open): (BTreeMap<_, _>, _) =
             std::mem::take(&mut self.open).into_iter().partition(|(_, it)| is_over(it));
         self.open = open;
-        for mut episode in over.into_values() {
-            let finding = episode.finding(&self.judge, false);
-            self.ended.extend(self.has_lasted(&finding).then_some(finding));
-        }
+        self.ended.extend(over.into_values().map(|mut it| it.finding(&self.judge, false)));
         if self.ended.len() > MOST_ENDED {
             self.ended.sort_by(Finding::worst_first);
             self.ended.truncate(MOST_ENDED);
@@ -153,7 +155,8 @@ impl Diagnosis {
     }
 
     fn has_lasted(&self, finding: &Finding) -> bool {
-        finding.severity == Severity::Error || finding.held_ns >= self.hold_ns()
+        let held_ns = self.held_ns.get(&(finding.definition, finding.scope.clone()));
+        finding.severity == Severity::Error || held_ns.is_some_and(|ns| *ns >= self.hold_ns())
     }
 
     /// What has been found so far, worst first.

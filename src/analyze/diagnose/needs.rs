@@ -11,9 +11,11 @@ use crate::model::event::Fact;
 use crate::model::host::CpuModel;
 use crate::model::select::Selection;
 
+pub(crate) const OPERATIONS: &str = "device/operations/";
+
 /// What a verdict rests on: translated requests, untranslated ones, and the devices' operations.
 pub(crate) const ACTIVITY: [&str; 3] =
-    ["amd_iommu/mem_trans_total/", "amd_iommu/mem_pass_untrans/", "device/operations/"];
+    ["amd_iommu/mem_trans_total/", "amd_iommu/mem_pass_untrans/", OPERATIONS];
 
 impl Selection {
     /// Metrics that read every event which the findings and the verdict need on `cpu`.
@@ -59,10 +61,15 @@ impl Selection {
     }
 
     /// These metrics, whatever their models. Their names must differ.
-    pub(crate) fn of(metrics: impl IntoIterator<Item = MetricDef>) -> Self {
+    pub(crate) fn of(
+        metrics: impl IntoIterator<Item = MetricDef>,
+        catalogue: &Catalogue,
+        cpu: &CpuModel,
+    ) -> Self {
         let metrics =
             metrics.into_iter().map(|it| MetricDef { models: Models::Any, ..it }).collect();
-        Self::everything(&Catalogue { metrics, ..Catalogue::default() }, &CpuModel::default())
+        let cpu_models = catalogue.cpu_models.clone();
+        Self::everything(&Catalogue { metrics, cpu_models, ..Catalogue::default() }, cpu)
     }
 }
 

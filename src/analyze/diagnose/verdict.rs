@@ -132,16 +132,17 @@ impl Traffic {
         let lasted = |time_ns: u64| time_ns >= hold_ns.max(1);
         let in_use = || host.all_devices().filter(|it| it.driver.is_some() && it.domain.is_some());
         let all_identity = in_use().next().is_some() && in_use().all(|it| Fact::Identity.holds(it));
-        // Uncounted, a device under VFIO shows neither its traffic nor its operations.
-        let may_hide = self.is_uncounted() && in_use().any(|it| Fact::Vfio.holds(it));
-        if lasted(self.unjudged_ns) && self.unjudged_ns > self.judged_ns / 10 || may_hide {
+        if lasted(self.unjudged_ns) && self.unjudged_ns > self.judged_ns / 10 {
             Verdict::CannotTell
-        } else if lasted(self.judged_ns) {
-            if self.is_uncounted() { Verdict::CannotTell } else { Verdict::Healthy }
-        } else if lasted(self.untranslated_ns) || all_identity {
+        } else if all_identity && !lasted(self.judged_ns) {
             Verdict::NotTranslated
         } else if self.is_uncounted() {
+            // A GPU, RDMA or a device under VFIO can be busy without any statistics to show it.
             Verdict::CannotTell
+        } else if lasted(self.judged_ns) {
+            Verdict::Healthy
+        } else if lasted(self.untranslated_ns) {
+            Verdict::NotTranslated
         } else {
             Verdict::TooLittleTraffic
         }

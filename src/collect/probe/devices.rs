@@ -1,6 +1,8 @@
 //! The `device` events: statistics and facts, for each device and summed for each IOMMU.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::ops::Range;
 
 use metrics_dsl::Missing;
 
@@ -13,6 +15,8 @@ use crate::model::sample::{Gap, Group, Plan, Reading, Source};
 
 /// How many devices have their driver and domain read again in one interval.
 const REFRESHED: usize = 64;
+/// How often new devices and holders are looked for.
+const LISTING_PERIOD_NS: u64 = 60_000_000_000;
 
 /// Whether the event can be counted on this kernel.
 pub(super) fn counts(event: &str, kernel: &str) -> Result<(), Refusal> {
@@ -31,61 +35,94 @@ pub(super) struct Devices {
     sysfs: Sysfs,
     statistics: Option<Statistics>,
     facts: Vec<Fact>,
-    /// Each device, and whether its holder's memory is mostly on small pages.
-    devices: Vec<(Device, bool)>,
+    /// The devices that have groups of their own; `None` for all.
+    apart: Option<Vec<PciAddress>>,
+    devices: Vec<Device>,
+    /// For each holder, whether its memory is mostly on small pages.
+    small_pages: BTreeMap<u32, bool>,
     next_refreshed: usize,
+    unlisted_ns: u64,
     sums: Vec<Sum>,
 }
 
 /// One device, or those behind one IOMMU.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Sum {
     source: Source,
-    members: Vec<usize>,
+    members: Range<usize>,
     has_statistics: bool,
 }
 
 impl Devices {
-    pub fn new(sysfs: &Sysfs, host: &Host, events: &[&str], apart: &[PciAddress]) -> Self {
+    pub fn new(
+        sysfs: &Sysfs,
+        host: &Host,
+        events: &[&str],
+        apart: Option<Vec<PciAddress>>,
+    ) -> Self {
         let facts: Vec<Fact> = events.iter().filter_map(|event| Fact::of_event(event)).collect();
-        let statistics = (facts.len() < events.len()).then(|| Statistics::new(sysfs));
-        let with_statistics = statistics.as_ref().map(Statistics::totals).unwrap_or_default();
+        let mut devices = Self {
+            sysfs: sysfs.clone(),
+            statistics: (facts.len() < events.len()).then(|| Statistics::new(sysfs)),
+            facts,
+            apart,
+            devices: Vec::new(),
+            small_pages: BTreeMap::new(),
+            next_refreshed: 0,
+            unlisted_ns: 0,
+            sums: Vec::new(),
+        };
+        devices.list(host);
+        devices
+    }
+
+    /// Takes the devices that are in use on `host`. Tells whether the groups have changed.
+    fn list(&mut self, host: &Host) -> bool {
+        let with_statistics = self.statistics.as_ref().map(Statistics::totals).unwrap_or_default();
         let behind = host.iommus.iter().map(|it| (Source::devices_of(it), &it.devices));
-        let others =
-            (!host.other_devices.is_empty()).then(|| (of_host("device"), &host.other_devices));
+        let others = Some((of_host("device"), &host.other_devices)).filter(|it| !it.1.is_empty());
         let (mut devices, mut sums) = (Vec::new(), Vec::new());
         for (source, members) in behind.chain(others) {
             let first = devices.len();
             for device in members.iter().filter(|device| is_in_use(device)) {
-                if apart.contains(&device.address) {
+                if self.apart.as_ref().is_none_or(|apart| apart.contains(&device.address)) {
                     sums.push(Sum {
                         source: of_device("device", device.address),
-                        members: vec![devices.len()],
+                        members: devices.len()..devices.len() + 1,
                         has_statistics: with_statistics.contains_key(&device.address),
                     });
                 }
-                let small = facts.contains(&Fact::SmallPages)
-                    && has_small_pages(sysfs, device) == Some(true);
-                devices.push((device.clone(), small));
+                devices.push(device.clone());
             }
-            sums.push(Sum {
-                source,
-                members: (first..devices.len()).collect(),
-                has_statistics: true,
-            });
+            sums.push(Sum { source, members: first..devices.len(), has_statistics: true });
         }
-        Self { sysfs: sysfs.clone(), statistics, facts, devices, next_refreshed: 0, sums }
+        if self.facts.contains(&Fact::SmallPages) {
+            let holders: BTreeSet<u32> = devices.iter().filter_map(Device::holder_pid).collect();
+            let known = |pid| self.small_pages.get(&pid).copied();
+            let told = |pid| Some((pid, known(pid).or_else(|| has_small_pages(&self.sysfs, pid))?));
+            self.small_pages = holders.into_iter().filter_map(told).collect();
+        }
+        (self.devices, self.unlisted_ns) = (devices, 0);
+        std::mem::replace(&mut self.sums, sums) != self.sums
     }
 
     fn refresh(&mut self) {
         for _ in 0..self.devices.len().min(REFRESHED) {
             self.next_refreshed = (self.next_refreshed + 1) % self.devices.len();
-            let (device, small_pages) = &mut self.devices[self.next_refreshed];
+            let device = &mut self.devices[self.next_refreshed];
             let folder = self.sysfs.sys(format!("bus/pci/devices/{}", device.address));
             device.driver = sysfs::link_name(folder.join("driver"));
             device.domain = sysfs::read(folder.join("iommu_group/type"));
-            *small_pages &=
-                device.holder_pid().is_some_and(|pid| self.sysfs.proc(pid.to_string()).exists());
+        }
+        self.small_pages.retain(|pid, _| self.sysfs.proc(pid.to_string()).exists());
+    }
+
+    fn holds(&self, fact: Fact, device: &Device) -> bool {
+        match fact {
+            Fact::SmallPages => {
+                device.holder_pid().is_some_and(|pid| self.small_pages.get(&pid) == Some(&true))
+            }
+            _ => fact.holds(device),
         }
     }
 }
@@ -104,10 +141,7 @@ impl Probe for Devices {
                 Some(_) => plan.gaps.extend(statistics::EVENTS.map(|event| Gap {
                     event: event.to_owned(),
                     source: Some(source.clone()),
-                    refusal: Refusal::new(
-                        Missing::NoPmu,
-                        "the device has no interface or disk here",
-                    ),
+                    refusal: Refusal::new(Missing::NoPmu, "some devices have no interface or disk"),
                 })),
                 None => {}
             }
@@ -124,34 +158,32 @@ impl Probe for Devices {
             self.refresh();
         }
         for Sum { source, members, has_statistics } in &self.sums {
-            let members = || members.iter().map(|member| &self.devices[*member]);
+            let members = || self.devices[members.clone()].iter();
             let milliseconds = |fact: &Fact| {
-                let holding = members().filter(|(device, small_pages)| match fact {
-                    Fact::SmallPages => *small_pages,
-                    _ => fact.holds(device),
-                });
+                let holding = members().filter(|device| self.holds(*fact, device));
                 holding.count() as u64 * wall_ns.div_ceil(1_000_000)
             };
             if !self.facts.is_empty() {
                 readings.push(Some(exact(wall_ns, self.facts.iter().map(milliseconds))));
             }
             if let Some(work) = work.as_ref().filter(|_| *has_statistics) {
-                let parts = members().filter_map(|(device, _)| work.get(&device.address).copied());
+                let parts = members().filter_map(|device| work.get(&device.address).copied());
                 // A device whose interface has left our namespace does work that we cannot see.
                 let of_none = source.device.is_none().then_some([0; 3]);
                 let total = parts.reduce(statistics::sum).unwrap_or(of_none);
                 readings.push(total.map(|total| exact(wall_ns, total)));
             }
         }
-        false
+        self.unlisted_ns += wall_ns;
+        self.unlisted_ns >= LISTING_PERIOD_NS
+            && Host::discover(&self.sysfs).is_ok_and(|host| self.list(&host))
     }
 }
 
-/// Whether less than half of the memory of the device's holder is on huge pages. The kernel walks
-/// the holder's page tables to tell, so this is asked once.
-fn has_small_pages(sysfs: &Sysfs, device: &Device) -> Option<bool> {
-    let rollup =
-        fs::read_to_string(sysfs.proc(format!("{}/smaps_rollup", device.holder_pid()?))).ok()?;
+/// Whether less than half of a process's memory is on huge pages. The kernel walks its page tables
+/// to tell, so this is asked once.
+fn has_small_pages(sysfs: &Sysfs, pid: u32) -> Option<bool> {
+    let rollup = fs::read_to_string(sysfs.proc(format!("{pid}/smaps_rollup"))).ok()?;
     let kib = |names: &[&str]| -> u64 {
         let fields = rollup.lines().filter_map(|line| line.split_once(':'));
         let named = fields.filter(|(name, _)| names.contains(name));
@@ -161,4 +193,38 @@ fn has_small_pages(sysfs: &Sysfs, device: &Device) -> Option<bool> {
     let hugetlb = kib(&["Shared_Hugetlb", "Private_Hugetlb"]);
     let huge = hugetlb + kib(&["AnonHugePages", "ShmemPmdMapped"]);
     Some(2 * huge < kib(&["Rss"]) + hugetlb)
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::Scratch;
+
+    use super::*;
+
+    #[test]
+    fn a_guest_that_starts_later_is_found_with_the_size_of_its_pages() {
+        let tree = Scratch::new("");
+        let sysfs = Sysfs::at(tree.path("sys"), tree.path("proc"));
+        let host_with = |driver: Option<&str>, holder: Option<&str>| Host {
+            other_devices: serde_json::from_value(serde_json::json!([{"address": "0000:21:00.1",
+                "driver": driver, "names": [], "aliases": [], "holder": holder}]))
+            .unwrap(),
+            ..Host::default()
+        };
+        let events = [Fact::Vfio, Fact::SmallPages].map(Fact::event);
+        let mut devices = Devices::new(&sysfs, &host_with(None, None), &events, None);
+        tree.link("sys/bus/pci/devices/0000:21:00.1/driver", "vfio-pci");
+        for (pid, rollup, small_ms) in [
+            (7, "Rss: 9000 kB\nAnonHugePages: 4096 kB\n", 1000),
+            (8, "Rss: 9000 kB\nAnonHugePages: 6144 kB\n", 0),
+            (9, "Rss: 9000 kB\nPrivate_Hugetlb: 10240 kB\n", 0),
+        ] {
+            tree.write(&format!("proc/{pid}/smaps_rollup"), rollup);
+            let host = host_with(Some("vfio-pci"), Some(&format!("qemu[{pid}]")));
+            assert_eq!(devices.list(&host), pid == 7);
+            let mut readings = Vec::new();
+            devices.read(1_000_000_000, &mut readings);
+            assert_eq!(readings, vec![Some(exact(1_000_000_000, [1000, small_ms])); 2], "{rollup}");
+        }
+    }
 }

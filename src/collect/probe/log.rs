@@ -53,7 +53,7 @@ impl Log {
 
 impl Probe for Log {
     fn enter_in(&self, plan: &mut Plan) {
-        plan.groups.push(Group::new(of_host("log"), owned(&EVENTS)));
+        plan.groups.extend(EVENTS.map(|event| Group::new(of_host("log"), owned(&[event]))));
         let faults =
             |device: &PciAddress| Group::new(of_device("log", *device), owned(&EVENTS[..1]));
         plan.groups.extend(self.apart.iter().map(faults));
@@ -86,10 +86,9 @@ impl Probe for Log {
             }
         }
         // The log is rate-limited, so any count is a lower bound. Only a 0 would mislead.
-        let is_told = is_whole || counts != [0; 2];
-        readings.push(is_told.then(|| exact(wall_ns, counts)));
+        let reading = |count: u64| (is_whole || count > 0).then(|| exact(wall_ns, [count]));
         let of = |device: &PciAddress| faults.get(&Some(*device)).copied().unwrap_or(0);
-        readings.extend(self.apart.iter().map(|it| is_told.then(|| exact(wall_ns, [of(it)]))));
+        readings.extend(counts.into_iter().chain(self.apart.iter().map(of)).map(reading));
         false
     }
 }

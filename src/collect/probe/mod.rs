@@ -58,7 +58,8 @@ impl Probes {
 
         let wanted = probes.known(events, "device", |event| devices::counts(event, &host.kernel));
         if !wanted.is_empty() {
-            probes.open.push(Box::new(devices::Devices::new(&sysfs, host, &wanted, &apart)));
+            let named = host.all_devices().any(|it| !is_apart(it.address)).then(|| apart.clone());
+            probes.open.push(Box::new(devices::Devices::new(&sysfs, host, &wanted, named)));
         }
         let wanted = probes.known(events, "log", |event| listed(&log::EVENTS, event));
         probes.add(&wanted, || log::Log::open(&apart));

@@ -22,12 +22,12 @@ use crate::model::sample::{Group, Plan, Reading};
 
 /// Samples per second: of all CPUs together, and the least and most of each.
 const TOTAL_RATE: u64 = 4000;
-const CPU_RATES: (u64, u64) = (19, 997);
+const CPU_RATES: (u64, u64) = (19, 199);
 /// Only shares are taken of the samples, so the true clock rate does not matter.
 const CYCLES_PER_NS: u64 = 3;
 /// Each buffer holds about this time's deepest call chains, and is emptied as often.
 const DRAIN_PERIOD: Duration = Duration::from_millis(200);
-const BYTES_PER_HZ: usize = 200;
+const BYTES_PER_HZ: usize = 256;
 
 /// A thread empties the buffers, since an interval may be longer than they last.
 #[derive(Debug)]

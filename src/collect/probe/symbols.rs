@@ -20,7 +20,7 @@ enum Work {
     Tracing,
 }
 
-/// How the names of the functions begin, after any underscores.
+/// How the names of the functions begin, after any `__`.
 const FUNCTIONS: [(Work, &str); 6] = [
     (Work::Map, "dma_map_ iommu_dma_map iommu_map dma_iova_try_alloc dma_iova_link dma_iova_sync"),
     (
@@ -33,28 +33,48 @@ const FUNCTIONS: [(Work, &str); 6] = [
     (Work::Tracing, "perf_trace_"),
 ];
 
+/// An address in `/proc/kallsyms` has as many hexadecimal digits.
+const DIGITS: usize = 2 * size_of::<usize>();
+
 /// The addresses of the functions that matter, in order.
 #[derive(Debug)]
 pub(super) struct Symbols(Vec<(Range<u64>, Work)>);
 
 impl Symbols {
-    /// Reads `/proc/kallsyms`. `None` if it hides the addresses.
-    pub fn read(kallsyms: impl BufRead) -> Option<Self> {
-        let prefixes = FUNCTIONS.map(|(work, all)| all.split(' ').map(move |it| (it, work)));
+    /// Reads `/proc/kallsyms` up to the modules, before which it is in order. `None` if it hides
+    /// the addresses.
+    pub fn read(mut kallsyms: impl BufRead) -> Option<Self> {
+        let prefixes =
+            FUNCTIONS.map(|(work, all)| all.split(' ').map(move |it| (it.as_bytes(), work)));
         let mut prefixes = Vec::from_iter(prefixes.into_iter().flatten());
         prefixes.sort_by_key(|(prefix, _)| *prefix);
-        let function = |line: String| {
-            let mut fields = line.split_whitespace();
-            let address = u64::from_str_radix(fields.next()?, 16).ok().filter(|at| *at > 0)?;
-            let name = fields.nth(1)?.trim_start_matches('_');
-            let after = prefixes.partition_point(|(prefix, _)| *prefix <= name);
-            let nearest = prefixes[..after].last().filter(|(prefix, _)| name.starts_with(prefix));
-            Some((address, nearest.map(|(_, work)| *work)))
-        };
-        let mut all: Vec<_> = kallsyms.lines().map_while(Result::ok).filter_map(function).collect();
-        all.sort_by_key(|(address, work)| (*address, work.is_some()));
-        let range = |pair: &[(u64, Option<Work>)]| Some((pair[0].0..pair[1].0, pair[0].1?));
-        (!all.is_empty()).then(|| Self(all.windows(2).filter_map(range).collect()))
+        // There are some 200,000 lines, and two letters rule most of them out.
+        let mut may_start = [[false; 256]; 256];
+        prefixes.iter().for_each(|(it, _)| may_start[it[0] as usize][it[1] as usize] = true);
+
+        let (mut ranges, mut begun, mut line) = (Vec::new(), None::<(u64, Work)>, Vec::new());
+        while let Ok(1..) = kallsyms.read_until(b'\n', &mut line)
+            && let Some((digits, [_, _, _, name @ ..])) = line.split_first_chunk::<DIGITS>()
+            && !matches!(name, [.., b']', _])
+        {
+            let ([b'_', b'_', name @ ..] | name) = name;
+            let work = match *name {
+                [first, second, ..] if may_start[first as usize][second as usize] => {
+                    let nearest = prefixes[..prefixes.partition_point(|it| it.0 <= name)].last();
+                    nearest.filter(|it| name.starts_with(it.0)).map(|it| it.1)
+                }
+                _ => None,
+            };
+            if begun.is_some() || work.is_some() {
+                let address = u64::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+                // A function can have several names.
+                let ended = begun.take_if(|(start, _)| *start < address);
+                ranges.extend(ended.map(|(start, work)| (start..address, work)));
+                begun = work.map(|work| (address, work)).or(begun);
+            }
+            line.clear();
+        }
+        (!ranges.is_empty()).then_some(Self(ranges))
     }
 
     /// Counts one sample. One in user space has no kernel addresses.
@@ -82,11 +102,16 @@ mod tests {
 
     const KALLSYMS: &str = "100 T do_idle\n200 t handle_softirqs\n300 T dma_unmap_page_attrs\n\
         400 T __pfx_dma_map_sg_attrs\n410 t __dma_map_sg_attrs\n500 T alloc_iova_fast\n\
-        600 t perf_trace_dma_unmap\n800 T _etext\n700 t nvme_irq\t[nvme]\n";
+        600 t perf_trace_dma_unmap\n600 t alias\n700 T _etext\n750 t dma_map_own\t[nvme]\n";
+
+    fn symbols(lines: &str) -> Option<Symbols> {
+        let padded = |line: &str| format!("{}{line}\n", "0".repeat(DIGITS - 3));
+        Symbols::read(String::from_iter(lines.lines().map(padded)).as_bytes())
+    }
 
     #[test]
     fn a_chain_counts_once_for_each_kind_of_work_in_it() {
-        let symbols = Symbols::read(KALLSYMS.as_bytes()).unwrap();
+        let symbols = symbols(KALLSYMS).unwrap();
         for (chain, expected) in [
             (&[][..], [1, 0, 0, 0, 0]),
             (&[0x110], [0; 5]),
@@ -104,8 +129,6 @@ mod tests {
 
     #[test]
     fn hidden_addresses_are_no_symbols() {
-        assert!(
-            Symbols::read(&b"0000000000000000 T do_idle\n0000000000000000 T x\n"[..]).is_none()
-        );
+        assert!(symbols("000 T do_idle\n000 T x").is_none());
     }
 }

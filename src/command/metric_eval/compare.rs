@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::analyze::compare::change::DEFAULT_TOLERANCE;
-use crate::analyze::compare::{Comparison, Run, WorkRates};
+use crate::analyze::compare::{Comparison, Run, Work};
 use crate::command::cli::{self, tell};
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::sample::Samples;
@@ -46,9 +46,9 @@ pub struct Args {
     metrics: Vec<String>,
     #[command(flatten)]
     metrics_files: MetricsFiles,
-    /// The packets, I/Os or other work that each side did a second; restates rates for each unit
-    #[arg(long, value_name = "A,B")]
-    work_rate: Option<WorkRates>,
+    /// The packets, I/Os or other work that each side did per second, or auto for each scope's recorded operations; restates rates per unit
+    #[arg(long, value_name = "A,B|auto")]
+    work_rate: Option<Work>,
     /// Call no change better or worse that is within this many percent of A
     #[arg(long, value_name = "PERCENT", value_parser = percent, default_value_t = 100.0 * DEFAULT_TOLERANCE)]
     tolerance: f64,
@@ -112,7 +112,7 @@ pub fn run(args: Args) -> Result<u8> {
     let read_all = |side: Vec<Replay>| -> Result<Vec<Run>> {
         side.into_iter().map(|replay| read(replay, &args, &catalogue, &default)).collect()
     };
-    let comparison = Comparison::new(read_all(a)?, read_all(b)?, args.work_rate)?;
+    let comparison = Comparison::with_work(read_all(a)?, read_all(b)?, args.work_rate)?;
     let comparison = comparison.with_tolerance(args.tolerance);
 
     cli::print(|out| match args.format {
