@@ -170,6 +170,7 @@ fn the_time_between_runs_is_a_gap() {
     assert_eq!(numbers(&pairs, "value"), [1000.5, 1002.0, 1000.5, 1002.0]);
     let whole = lookups(&scratch, "");
     assert_eq!((numbers(&whole, "value"), numbers(&whole, "coverage")), (vec![1001.0], vec![1.0]));
+    assert!(scratch.run("--replay dir").stdout.contains("# over 6.000 s"));
     lookups(&scratch, "--from 100 --to 200").assert_refused(1, &["no interval within"]);
 }
 

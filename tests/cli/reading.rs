@@ -43,6 +43,8 @@ fn files_are_one_recording_in_any_order_and_any_compression() {
         assert_eq!(numbers(&each, "value")[2..4], [1002.0, 2000.0]);
     }
     assert_eq!(scratch.run("report logs/a logs/b -o page").status, 0);
+    scratch.run("report logs -o logs/b").assert_refused(2, &["same file"]);
+    scratch.run("--replay logs -o logs/a").assert_refused(2, &["same file"]);
     assert_eq!(scratch.shell("$ME compare logs - <logs/b").status, 0);
 }
 

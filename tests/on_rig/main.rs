@@ -12,6 +12,7 @@ mod dma;
 mod intervals;
 mod perf_layouts;
 mod pressure;
+mod recorder;
 mod refusals;
 mod selftest;
 mod sockets;

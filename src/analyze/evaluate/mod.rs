@@ -140,6 +140,7 @@ impl Evaluator {
         let Some(Span { start_ns, end_ns, wall_ns }) = self.span else {
             let metrics = &self.formulas.metrics;
             return Rows {
+                sampled_ns: 0,
                 start_ns: 0,
                 end_ns: 0,
                 metrics,
@@ -172,6 +173,7 @@ impl Evaluator {
         }
         let finer = self.finer.as_ref().map_or(&[][..], |finer| &finer.scopes);
         Rows {
+            sampled_ns: wall_ns,
             start_ns,
             end_ns,
             metrics: &self.formulas.metrics,

@@ -16,6 +16,8 @@ pub struct Rows<'a> {
     pub start_ns: u64,
     /// When it ended.
     pub end_ns: u64,
+    /// Its length without the time between runs.
+    pub(crate) sampled_ns: u64,
     /// The metrics that [`Row::metric`] points into.
     pub metrics: &'a [MetricDef],
     /// The scopes in the order in which they are shown, `all` last.

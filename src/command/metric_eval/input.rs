@@ -60,8 +60,15 @@ impl ReplayArgs {
         }
     }
 
-    /// What is read, and so must not be written.
-    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+    /// The files that are read, and so must not be written.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let files = |path: &Path| {
+            if path.is_dir() { Replay::files_in(path) } else { vec![path.to_owned()] }
+        };
+        self.paths().flat_map(files).collect()
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &Path> {
         self.replay.iter().map(|path| or_stdin(path))
     }
 }

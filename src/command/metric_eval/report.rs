@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<u8> {
     let definitions = args.metrics_files.load()?;
     let replay = args.replay.open()?.ok_or_else(|| Error::usage("no recording is given"))?;
     let selection = replay.select_checked(&definitions.catalogue, &args.metrics)?;
-    definitions.protect_from(&args.output, args.replay.paths())?;
+    definitions.protect_from(&args.output, args.replay.files().iter().map(PathBuf::as_path))?;
     let is_stdout = args.output == Path::new("-");
     let file = (!is_stdout).then(|| Replacement::open(&args.output)).transpose()?;
 

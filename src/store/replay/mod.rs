@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
@@ -69,6 +69,12 @@ impl Replay {
     pub fn read(name: String, input: impl Read + 'static) -> Result<Self> {
         let part = Part::of_pipe(Stream::new(name.clone(), input)?);
         Self::new(name, vec![part], TimeRange::ALL, Progress::new(|_, _| {}))
+    }
+
+    /// The files that a replay of `folder` is made of.
+    pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
+        let parts = Part::find(folder, &Progress::new(|_, _| {})).unwrap_or_default();
+        parts.into_iter().map(|part| part.path).collect()
     }
 
     /// Opens files and folders as one recording. Of a folder, it reads only what `range` needs.

@@ -74,8 +74,8 @@ impl Compact {
         let marks = shown.iter().flat_map(|scope| &scope.rows).flat_map(legend);
         let new = Vec::from_iter(marks.filter(|mark| self.explained.insert(mark.clone())));
         notes.extend((!new.is_empty()).then(|| new.join("   ")));
-        if let Some(end) = rows.time().filter(|_| !self.by_interval) {
-            let length = Significant(end - rows.start_ns as f64 / 1e9);
+        if rows.time().is_some() && !self.by_interval {
+            let length = Significant(rows.sampled_ns as f64 / 1e9);
             let period = self.clock.as_ref().map(|clock| clock.span(rows.start_ns, rows.end_ns));
             notes.push(format!(
                 "over {length} s{}",

@@ -120,8 +120,8 @@ impl Printer for Table {
         if hidden > 0 {
             writeln!(out, "\n# {hidden} devices are left out, behind IOMMUs that counted 0")?;
         }
-        if let Some(time) = rows.time().filter(|_| !self.by_interval) {
-            writeln!(out, "\n# over {} s", Significant(time - rows.start_ns as f64 / 1e9))?;
+        if rows.time().is_some() && !self.by_interval {
+            writeln!(out, "\n# over {} s", Significant(rows.sampled_ns as f64 / 1e9))?;
         }
         Ok(())
     }

@@ -36,6 +36,7 @@ pub fn run(mut args: Args) -> Result<u8> {
 fn open_output(args: &Args, definitions: &Definitions) -> Result<Option<OutputFile>> {
     let Some(path) = args.output.file.as_deref() else { return Ok(None) };
     let file = OutputFile::open(path, args.output.append)?;
-    definitions.protect_from(path, args.replay.paths().chain(args.record.path()))?;
+    let read = args.replay.files();
+    definitions.protect_from(path, read.iter().map(|file| &**file).chain(args.record.path()))?;
     Ok(Some(file))
 }
