@@ -219,6 +219,8 @@ fn runs_that_count_different_subjects_are_not_added_up() {
         scratch.run("--replay dir later").assert_refused(1, &["counts every CPU", words]);
         assert_eq!(scratch.run("--replay dir later --from 60").status, 0);
     }
+    let compared = scratch.run("compare dir later").stdout;
+    assert!(compared.contains("A: CPUs 0-1\n") && compared.contains("B: CPUs 0\n"), "{compared}");
 }
 
 #[test]

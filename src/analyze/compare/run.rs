@@ -9,7 +9,7 @@ use crate::Result;
 use crate::analyze::diagnose::needs::{OPERATIONS, bare_metric, rate_of};
 use crate::analyze::evaluate::{Evaluator, Row, Rows};
 use crate::analyze::survey::{Intervals, Summary, Survey};
-use crate::model::sample::{Header, Plan, Samples, Target};
+use crate::model::sample::{Header, Samples, Target};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
 use crate::store::replay::Replay;
@@ -58,7 +58,7 @@ impl Run {
         selection: Selection,
         division: Division,
     ) -> Result<Self> {
-        let (header, subject) = (replay.header().clone(), subject(replay.plan()));
+        let (header, subject) = (replay.header().clone(), subject(&replay));
         // No misses may be no traffic, which only the events of other metrics can tell.
         let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());
         // This evaluator, and the two of the survey.
@@ -114,14 +114,19 @@ impl Run {
 }
 
 /// `None` for a plan of uncore events only, which are always the whole host's.
-fn subject(plan: &Plan) -> Option<String> {
-    let cpus = plan.sources().filter_map(|source| match source.target {
-        Target::Cpu(cpu) => Some(cpu),
-        _ => None,
+fn subject(replay: &Replay) -> Option<String> {
+    let (plan, online) = (replay.plan(), &replay.header().host.cpus);
+    let cpus = plan.sources().flat_map(|source| match source.target {
+        Target::Cpu(cpu) => vec![cpu],
+        // A folder adds CPUs up only if it counts them all.
+        Target::Cpus(_) => online.iter().map(|cpu| cpu.id).collect(),
+        _ => Vec::new(),
     });
     let cpus: crate::model::host::CpuList = cpus.collect();
     let whose = if plan.sources().any(|source| matches!(source.target, Target::Task(_))) {
         "a process".to_owned()
+    } else if plan.has_only_cgroups() {
+        "cgroups".to_owned()
     } else {
         (!cpus.is_empty()).then(|| format!("CPUs {cpus}"))?
     };
