@@ -153,11 +153,13 @@ fn lean_takes_a_third_of_the_series_and_keeps_every_alert() {
     };
     assert_eq!(alerts("--lean"), alerts(""));
 
-    // Eight IOMMUs, and one device in the info series. A host also has `up` and four more.
+    // Eight IOMMUs and one counted device, which has an info series too. See docs/fleet.md.
     let sockets = [0, 0, 0, 0, 1, 1, 1, 1].map(Some);
-    for (lean, flags, exported, recorded) in [(false, "", 326, 156), (true, "--lean", 82, 44)] {
+    for (lean, flags, exported, recorded) in
+        [(false, "", 326 + 31, 156 + 12), (true, "--lean", 82 + 9, 44)]
+    {
         let machine = Machine::new(definitions::builtin(), 2, 0, &sockets).selecting("iommu");
-        let pages = Machine { lean, ..machine }.pages(7, |_| lookups(9000, 1000));
+        let pages = Machine { lean, ..machine.with_device() }.pages(7, |_| lookups(9000, 1000));
         assert_eq!(series(pages[6].as_ref().unwrap()).count(), exported);
         let mut test = RuleTest::default();
         test.scrape("f", "a", &pages);

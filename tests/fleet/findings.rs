@@ -4,7 +4,7 @@ use metric_eval::definitions;
 use metric_eval::sample::Source;
 use serde_json::json;
 
-use crate::machine::{DEVICE, Machine, Traffic, steady};
+use crate::machine::{DEVICE, Machine, Traffic, on_cpu, sample, steady};
 use crate::promtool::RuleTest;
 use crate::rules::generate;
 
@@ -95,6 +95,31 @@ fn a_finding_fires_once_in_the_finest_scope_with_its_cause_and_remedy() {
         test.expect_alerts(12, "MetricEvalFinding", json!(alerts));
         test.run(&generate(&format!("-M iommu {flags}")).stdout, 1);
     }
+}
+
+#[test]
+#[ignore = "needs Prometheus"]
+fn an_event_of_the_whole_host_raises_its_finding() {
+    let source = json!({"pmu": "log", "target": {"merged": 0}});
+    let log = json!({"source": source, "events": ["log/command_timeouts/"]});
+    let groups = [serde_json::from_value(log).unwrap(), on_cpu(0, Some(0), "page-faults")];
+    let machine = Machine::plain("lpm_iommu_command_timeouts_per_sec,lpm_mm_page_faults_per_sec");
+    let mut exporter = machine.exporter();
+    let page = |minute| {
+        exporter
+            .add(&sample(&groups, minute, 1, |_: &Source, _: &str| Some(u64::from(minute == 2))));
+        Some(exporter.page().counting)
+    };
+    let mut test = RuleTest::default();
+    test.scrape("f", "a", &Vec::from_iter((0..4).map(page)));
+    test.expect(1, FIRING, &[]);
+    test.expect(2, FIRING, &[("instance='a',finding='command-timeouts',severity='error'", 1.0)]);
+    let counts = [
+        ("socket='all',event='log/command_timeouts/'", 60.0),
+        ("socket='0',event='page-faults'", 60.0),
+    ];
+    test.expect(3, "sum by (socket, event) (metric_eval_events_total)", &counts);
+    test.run(&generate("-M iommu").stdout, 1);
 }
 
 #[test]

@@ -6,6 +6,7 @@ use serde_json::Value;
 use test_support::{Outcome, Rig, assert_near, checkout};
 
 use crate::METRIC_EVAL;
+use crate::machine::series;
 use crate::promtool::{FOLDER, promtool};
 
 const RATIO: &str = "fleet:lpm_iommu_dte_miss_rate_ratio:rate20s";
@@ -101,6 +102,44 @@ fn a_fleet_of_two() {
     }
     assert_eq!(answers(idle), [[0.0], [0.0]]);
     refused.assert_refused(1, &["perf_event_paranoid is 3", "kernel.perf_event_paranoid=2"]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_exporter_follows_the_busy_device_in_a_crowd() {
+    let follow = |devid: &str, address: &str| {
+        format!(
+            "set -e; . tests/fleet/guest.sh
+             traffic rate 5 {devid} mem_trans_total=500000 page_tbl_read_tot=250000
+             await 'device_counted_seconds_total[^ ]*{address}[^ ]* [3-9]\\.' get 9001 /metrics"
+        )
+    };
+    let [first, second] = Rig::new(METRIC_EVAL, "").run([
+        &format!(
+            "SYSFS_PATH=$(crowd 40 256) metric-eval serve -M iommu --per-device --lean --listen 9001 \\
+                 &>$TMPDIR/9001.log &
+             {}",
+            follow("0xc005", "c0:00.5")
+        ),
+        &format!(
+            "traffic rate 5 0xc005 mem_trans_total=0 page_tbl_read_tot=0
+             {}",
+            follow("0xc0f1", "c0:1e.1")
+        ),
+    ]);
+    for (outcome, address) in [(first, "0000:c0:00.5"), (second, "0000:c0:1e.1")] {
+        assert_eq!(outcome.status, 0, "{outcome:?}");
+        let value = |part: &str| {
+            let mut own = series(&outcome.stdout).filter(|(name, _)| name.contains(address));
+            own.find(|(name, _)| name.contains(part)).unwrap_or_else(|| panic!("{outcome:?}")).1
+        };
+        println!("{address}: {} series", series(&outcome.stdout).count());
+        let translations = value("mem_trans_total");
+        assert_near(translations / value("counted_seconds"), 500_000.0, 25.0);
+        assert_near(value("page_tbl_read_tot") / translations, 0.5, 25.0);
+        // Some hundreds of functions are behind that IOMMU.
+        assert!(series(&outcome.stdout).count() < 200, "{}", outcome.stdout);
+    }
 }
 
 #[test]

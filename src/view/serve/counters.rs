@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use metrics_codegen::promql::series::{
-    CGROUP_EVENTS, DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS,
+    CGROUP_EVENTS, DEVICE_EVENTS, EVENT, EventSeries, HOST_EVENTS, SOCKET,
 };
 use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Missing, Models, Node};
 
@@ -89,7 +89,7 @@ impl Counters {
 
     /// Adds an interval. Returns the scopes of devices that have series now.
     pub fn add(&mut self, sample: &Sample, places: &Places) -> HashSet<Scope> {
-        self.parts.add(sample, places, self.lean, |scope, _| scope.scope != Scope::All);
+        self.parts.add(sample, places, self.lean, |_, _| true);
 
         // A cgroup that has gone takes its totals with it.
         let is_cgroup = |scope: &ScopeRows, _| scope.scope != Scope::All;
@@ -173,7 +173,10 @@ impl Family {
             evaluator.add(sample);
             let rows = evaluator.rows();
             for scope in rows.scopes {
-                let labels = places.labels(&scope.scope);
+                let labels = match scope.scope {
+                    Scope::All => Labels::default().with(SOCKET, &scope.name),
+                    _ => places.labels(&scope.scope),
+                };
                 if is_wanted(scope, self.places.contains_key(&labels)) {
                     self.places.entry(labels).or_default().add(&rows, scope, lean);
                 }
@@ -193,6 +196,11 @@ impl Place {
                 _ => count.sources > 0,
             };
             let reading = count.value.ok().zip(row.seconds.ok().filter(|seconds| *seconds > 0.0));
+            // `all` is a part only of what belongs to no socket, as the kernel's log does.
+            let is_split = || {
+                rows.scopes.iter().any(|it| it.scope != Scope::All && it.row(row.metric).is_some())
+            };
+            let is_own = is_own && (scope.scope != Scope::All || !is_split());
             is_own.then_some((&*rows.metrics[row.metric].name, reading, count.coverage))
         });
         // One time can stand for all events only in an interval that has them all.
