@@ -73,7 +73,7 @@ pub use catalogue::{Catalogue, Constraint, EventDef, Example, GroupDef, MetricDe
 pub use compile::{Compiled, Compiler};
 pub use definitions::{Comparison, Definitions, EventUnit, RangeDef, RelationDef};
 pub use diagnostic::{Code, Diagnostic, Location, Severity};
-pub use diff::{Aspect, Change, Witness, diff};
+pub use diff::{Aspect, Change, Counterexample, diff};
 pub use dimension::Growth;
 pub use expr::{
     Expr, aggr_nr, d_ratio, has_event, interval_sec, max, min, source_count, strcmp_cpuid_str,

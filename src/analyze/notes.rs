@@ -183,11 +183,6 @@ impl Notes {
     }
 
     /// What to say at the end. `says_so` if each estimate is shown with its coverage already.
-    pub(crate) fn summary(&self, says_so: bool) -> Vec<String> {
-        Notice::texts(&self.notices(says_so))
-    }
-
-    /// See [`Self::summary`].
     pub(crate) fn notices(&self, says_so: bool) -> Vec<Notice> {
         let estimates = self.least_coverage.filter(|_| !says_so).map(|coverage| {
             format!(

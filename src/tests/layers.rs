@@ -83,3 +83,16 @@ fn every_way_of_reaching_up_is_seen() {
     assert_eq!(breaches("view", "super::super::command::cli::tell()", 2), ["command"]);
     assert_eq!(breaches("view", "use crate::{Result, model::text};", 2), [""; 0]);
 }
+
+#[test]
+fn the_manual_maps_every_module() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    for layer in RULES.map(|(layer, _)| layer).into_iter().chain(["command"]) {
+        for entry in fs::read_dir(root.join("src").join(layer)).unwrap() {
+            let path = entry.unwrap().path();
+            let module = format!("`{layer}/{}`", path.file_stem().unwrap().display());
+            assert!(page.contains(&module) || path.ends_with("mod.rs"), "{module} is not named");
+        }
+    }
+}

@@ -41,17 +41,18 @@ fn spelling_makes_no_difference() {
     assert_eq!(diff(&scaled, &divided, None), []);
 }
 
-/// Asserts that the witness is true, by the evaluator that counts for users.
+/// Asserts that the counterexample is true, by the evaluator that counts for users.
 #[track_caller]
 fn assert_proved(change: &Change, old: &Catalogue, new: &Catalogue) {
-    let witness = change.witness.as_ref().unwrap_or_else(|| panic!("{change:?}"));
+    let counterexample = change.counterexample.as_ref().unwrap_or_else(|| panic!("{change:?}"));
     let given = |input: &Input| {
-        let (_, value) = witness.inputs.iter().find(|it| it.0 == format!("{input:#}")).unwrap();
+        let (_, value) =
+            counterexample.inputs.iter().find(|it| it.0 == format!("{input:#}")).unwrap();
         value.map_or(Err(Missing::NotRecorded), Number::new)
     };
     let [old, new] =
         [old, new].map(|it| evaluate(&it.metrics[0].formula, given).ok().map(Number::get));
-    assert!((old, new) == (witness.old, witness.new) && old != new, "{change:?}");
+    assert!((old, new) == (counterexample.old, counterexample.new) && old != new, "{change:?}");
 }
 
 #[test]

@@ -129,9 +129,10 @@ fn diff_reports_every_mutation_that_changes_a_value() {
                     let after = new.metrics.iter().find(is_it).unwrap();
                     let is_changed = values(old, before, zen) != values(new, after, zen);
                     let is_reported = changes.iter().any(|it| it.metric == before.name);
-                    // These few counts can miss a change, but none that `diff` proves with a witness.
-                    let is_proved =
-                        changes.iter().any(|it| it.metric == before.name && it.witness.is_some());
+                    // These few counts can miss a change, but none that `diff` proves with a counterexample.
+                    let is_proved = changes
+                        .iter()
+                        .any(|it| it.metric == before.name && it.counterexample.is_some());
                     assert!(
                         is_reported == (is_changed || is_proved),
                         "{} on {zen}, by {}",

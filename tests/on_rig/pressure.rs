@@ -57,7 +57,7 @@ fn eight_counters() {
     assert_steady(&exact.rows(), false);
     exact.assert_said(&["amd_iommu_0 to amd_iommu_7, each: exact"]);
     assert_steady(&twelve.rows(), true);
-    twelve.assert_said(&["2 groups take turns: 12 events, 8 counters", "estimates"]);
+    twelve.assert_said(&["2 groups are multiplexed: 12 events, 8 counters", "estimates"]);
     for run in [flexible, pinned, total] {
         assert_steady(&run.rows(), true);
         assert_eq!(run.rows().row("S0", NESTED)["coverage"], 1.0);

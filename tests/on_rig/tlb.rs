@@ -26,7 +26,7 @@ const LIVE: &str = "0.1.0/live.txt";
 #[test]
 #[ignore = "needs the rig and perf's source"]
 fn tlb_metrics_agree_with_perf_and_live_runs_with_the_release() {
-    // 15 events take turns on six counters, so the work is spread over many time slices.
+    // 15 events are multiplexed on six counters, so the work is spread over many time slices.
     let work = "-M dtlb,itlb -- tlb-work 1 100000 20000";
     let [ours, theirs, by_socket, live] = rig("--core 1").run([
         &format!("metric-eval --format json {work}"),

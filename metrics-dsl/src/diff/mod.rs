@@ -22,7 +22,7 @@ pub struct Change {
     /// How it is. Empty where there is none.
     pub new: String,
     /// Inputs that show the difference, where it is one of values.
-    pub witness: Option<Witness>,
+    pub counterexample: Option<Counterexample>,
 }
 
 /// What can differ between two definitions of a metric.
@@ -50,7 +50,7 @@ pub enum Aspect {
 /// Inputs on which two formulas differ. `None` is a missing value.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Witness {
+pub struct Counterexample {
     /// Each input of either formula, and its value.
     pub inputs: Vec<(String, Option<f64>)>,
     /// The old result, in the metric's unit. For a threshold, 1 or 0.
@@ -69,13 +69,14 @@ pub fn diff(old: &Catalogue, new: &Catalogue, zen: Option<Zen>) -> Vec<Change> {
     let names: BTreeSet<&String> = sides.iter().flat_map(|side| side.metrics.keys()).collect();
     let mut changes = Vec::new();
     for name in names {
-        let mut pair = |metric, aspect, texts, witness| {
+        let mut pair = |metric, aspect, texts, counterexample| {
             let [old, new]: [String; 2] = texts;
-            changes.push(Change { metric: title(metric), aspect, old, new, witness });
+            changes.push(Change { metric: title(metric), aspect, old, new, counterexample });
         };
         match sides.each_ref().map(|side| side.metrics.get(name).copied()) {
             [Some(old), Some(new)] => {
-                let mut report = |aspect, texts, witness| pair(new, aspect, texts, witness);
+                let mut report =
+                    |aspect, texts, counterexample| pair(new, aspect, texts, counterexample);
                 values::compare(&sides, [old, new], &mut report);
                 compare_labels(&sides, [old, new], &mut report);
             }
@@ -141,7 +142,7 @@ fn text(metric: &MetricDef) -> String {
     format!("{:#}", metric.formula)
 }
 
-type Report<'a> = dyn FnMut(Aspect, [String; 2], Option<Witness>) + 'a;
+type Report<'a> = dyn FnMut(Aspect, [String; 2], Option<Counterexample>) + 'a;
 
 /// The groups, and the keys that only perf acts on.
 fn compare_labels(sides: &[Side; 2], metrics: [&MetricDef; 2], report: &mut Report) {

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use super::Witness;
+use super::Counterexample;
 use super::estimate::{self, Estimate};
 use crate::{BinaryOp, Formula, Input, Node};
 
@@ -24,7 +24,7 @@ type Point = Vec<Option<f64>>;
 
 pub(super) enum Outcome {
     Same,
-    Differ(Witness),
+    Differ(Counterexample),
     /// The formulas are too large to search to the end.
     Undecided,
 }
@@ -46,7 +46,7 @@ pub(super) fn compare(old: &Formula, new: &Formula) -> Outcome {
     let mut search = Search { formulas: [old, new], inputs, positions, steps_left: STEP_BUDGET };
     match search.run() {
         Continue(()) => Outcome::Same,
-        Break(Some(point)) => Outcome::Differ(search.witness(point)),
+        Break(Some(point)) => Outcome::Differ(search.counterexample(point)),
         Break(None) => Outcome::Undecided,
     }
 }
@@ -147,7 +147,7 @@ impl Search<'_> {
     }
 
     /// The point with as few digits in each value as keep the difference.
-    fn witness(&self, mut point: Point) -> Witness {
+    fn counterexample(&self, mut point: Point) -> Counterexample {
         for at in 0..point.len().min(200) {
             let Some(exact) = point[at].filter(|it| it.fract() != 0.0 || it.abs() >= 1e4) else {
                 continue;
@@ -159,7 +159,7 @@ impl Search<'_> {
         }
         let [old, new] = self.evaluate(&point).map(|steps| result(&steps).value());
         let names = self.inputs.iter().map(|input| format!("{input:#}"));
-        Witness { inputs: names.zip(point).collect(), old, new }
+        Counterexample { inputs: names.zip(point).collect(), old, new }
     }
 }
 
@@ -222,7 +222,7 @@ impl Domain {
     }
 }
 
-/// SplitMix64, from a fixed seed: one change always gets the same witness.
+/// SplitMix64, from a fixed seed: one change always gets the same counterexample.
 struct Random(u64);
 
 impl Random {

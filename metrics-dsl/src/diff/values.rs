@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::search::{self, Outcome, VALUE};
-use super::{Aspect, Report, Side, Witness, text};
+use super::{Aspect, Counterexample, Report, Side, text};
 use crate::graph::Graph;
 use crate::{BinaryOp, Formula, Input, MetricDef, Node};
 
@@ -36,20 +36,20 @@ pub(super) fn compare<'a>(sides: &[Side<'a>; 2], metrics: [&'a MetricDef; 2], re
 
     let units = metrics.map(|metric| metric.unit.scale_unit().unwrap_or_default());
     let mut is_unit_changed = metrics[0].unit.label.trim() != metrics[1].unit.label.trim();
-    let mut unit_witness = None;
-    if let Some(witness) = outcomes.value.difference() {
+    let mut unit_counterexample = None;
+    if let Some(counterexample) = outcomes.value.difference() {
         is_unit_changed |= metrics[0].unit.scale != metrics[1].unit.scale;
         match outcomes.is_unscaled_same {
-            true => unit_witness = witness,
-            false => report(Aspect::Formula, metrics.map(text), witness),
+            true => unit_counterexample = counterexample,
+            false => report(Aspect::Formula, metrics.map(text), counterexample),
         }
     }
     if is_unit_changed {
-        report(Aspect::Unit, units, unit_witness);
+        report(Aspect::Unit, units, unit_counterexample);
     }
-    if let Some(witness) = outcomes.threshold.difference() {
+    if let Some(counterexample) = outcomes.threshold.difference() {
         let texts = metrics.map(|metric| metric.threshold_text().unwrap_or_default());
-        report(Aspect::Threshold, texts, witness);
+        report(Aspect::Threshold, texts, counterexample);
     }
 }
 
@@ -103,18 +103,18 @@ impl Outcome {
         matches!(self, Self::Same)
     }
 
-    /// What cannot be shown to be the same counts as a difference, without a witness.
-    fn difference(self) -> Option<Option<Witness>> {
+    /// What cannot be shown to be the same counts as a difference, without a counterexample.
+    fn difference(self) -> Option<Option<Counterexample>> {
         match self {
             Self::Same => None,
-            Self::Differ(witness) => Some(Some(witness)),
+            Self::Differ(counterexample) => Some(Some(counterexample)),
             Self::Undecided => Some(None),
         }
     }
 
     fn named(mut self, names: &HashMap<&str, &str>) -> Self {
-        if let Self::Differ(witness) = &mut self {
-            for (input, _) in &mut witness.inputs {
+        if let Self::Differ(counterexample) = &mut self {
+            for (input, _) in &mut counterexample.inputs {
                 if let Some(&name) = names.get(input.as_str()) {
                     *input = name.to_owned();
                 }

@@ -11,7 +11,7 @@ pub(crate) use intervals::{Extreme, Intervals, Moments};
 
 use crate::analyze::dma::no_translated_dma;
 use crate::analyze::evaluate::{Evaluator, Rows, ScopeRows};
-use crate::analyze::notes::{Notes, plan_notes};
+use crate::analyze::notes::{Notes, plan_notices};
 use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Sample};
 use crate::model::scope::{Division, Scope};
@@ -69,7 +69,7 @@ pub(crate) struct Summary {
     pub interval_count: u64,
     /// Whether anything was measured.
     pub has_values: bool,
-    pub notes: Vec<String>,
+    pub notes: Vec<Notice>,
     /// For each scope, an entry for each metric.
     intervals: HashMap<Scope, Vec<Intervals>>,
     short_last_ns: Option<u64>,
@@ -105,7 +105,7 @@ impl Survey {
         self.newest_is_short = self.short_intervals.is_short(sample);
         if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
             self.plan = Some(sample.plan.clone());
-            let notes = plan_notes(&sample.plan, &self.selection, &self.division);
+            let notes = plan_notices(&sample.plan, &self.selection, &self.division);
             add_new(&mut self.summary.notes, notes);
         }
     }
@@ -120,9 +120,9 @@ impl Survey {
         }
         let (rows, mut notes) = (self.whole.rows(), Notes::default());
         notes.see(&rows);
-        self.summary.notes.extend(notes.summary(false));
+        self.summary.notes.extend(notes.notices(false));
         let no_dma = notes.saw_no_translated_dma().then_some(self.no_translated_dma);
-        self.summary.notes.extend(no_dma.map(|notice| notice.to_string()));
+        self.summary.notes.extend(no_dma);
         Summary {
             start_ns: rows.start_ns,
             end_ns: rows.end_ns,

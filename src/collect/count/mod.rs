@@ -13,6 +13,7 @@ mod describe;
 mod hotplug;
 pub(crate) mod kernel;
 mod pack;
+mod request;
 mod search;
 mod targets;
 
@@ -21,7 +22,7 @@ use crate::collect::host::cgroups::{CgroupQuery, FoundCgroup};
 use crate::collect::host::{Sysfs, topology};
 use crate::collect::probe::Probes;
 use crate::collect::process;
-use crate::model::host::{Cpu, CpuList, Host, PciAddress, location_of};
+use crate::model::host::{Cpu, Host, location_of};
 use crate::model::sample::{Gap, Plan, Reading, Sample, Target};
 use crate::model::select::Selection;
 use crate::{Error, Result};
@@ -29,55 +30,7 @@ use context::{Context, Jitter, Shared, Tick};
 use demand::Demand;
 use hotplug::OnlineWatch;
 use kernel::Kernel;
-
-/// Whose activity core, software and tracepoint events count. Uncore events are always the host's.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Subject {
-    /// Every online CPU.
-    #[default]
-    System,
-    /// These CPUs.
-    Cpus(CpuList),
-    /// The programs that the opening thread starts from now on.
-    Command,
-    /// These threads, and the threads and processes that they start.
-    Threads(Vec<u32>),
-}
-
-/// Whose traffic the IOMMUs count.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Traffic {
-    /// Everyone's together.
-    #[default]
-    Whole,
-    /// That of each of these devices, and no other.
-    Only(Vec<PciAddress>),
-    /// Everyone's together, and that of each of these devices.
-    WholeAnd(Vec<PciAddress>),
-    /// The same, and that of each IOMMU's busiest devices, which are searched for while counting.
-    Busiest(Vec<PciAddress>),
-}
-
-/// What a session counts, and how it will be read.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Request {
-    /// See [`Subject`].
-    pub subject: Subject,
-    /// See [`Traffic`].
-    pub traffic: Traffic,
-    /// The time from one sample to the next, in which every group should get a time slice. With `None`,
-    /// samples are taken only when [`Session::is_undisturbed`] denies.
-    pub period: Option<Duration>,
-    /// Count these cgroups on the subject's CPUs.
-    pub(crate) cgroups: Option<CgroupQuery>,
-    /// Keep the subject's threads apart.
-    pub(crate) per_thread: bool,
-    /// The only IOMMU on which [`Traffic::Busiest`] searches.
-    pub(crate) only_search: Option<String>,
-}
+pub use request::{Request, Subject, Traffic};
 
 /// Open counters.
 ///

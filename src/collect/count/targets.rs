@@ -7,7 +7,7 @@ use crate::collect::host::class_folder;
 use crate::collect::host::topology::locate_uncore;
 use crate::collect::process::threads;
 use crate::model::driver::{Driver, Placement};
-use crate::model::host::{Cpu, Device, Host, Location, PciAddress};
+use crate::model::host::{Cpu, Device, Host, Location};
 use crate::model::sample::{Source, Target};
 
 impl Session {
@@ -102,23 +102,5 @@ impl Session {
         let counts_whole = !matches!(traffic, Traffic::Only(_));
         (counts_whole || !named.is_empty())
             .then(|| context.with_devices(counts_whole, &named, follower))
-    }
-}
-
-impl Traffic {
-    fn named(&self) -> &[PciAddress] {
-        match self {
-            Self::Whole => &[],
-            Self::Only(devices) | Self::WholeAnd(devices) | Self::Busiest(devices) => devices,
-        }
-    }
-
-    pub(super) fn is_apart(&self, device: PciAddress) -> bool {
-        matches!(self, Self::Busiest(_)) || self.named().contains(&device)
-    }
-
-    /// Whether any device is counted apart.
-    pub(super) fn has_devices(&self) -> bool {
-        matches!(self, Self::Busiest(_)) || !self.named().is_empty()
     }
 }

@@ -14,6 +14,7 @@ const PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 /// Waits for a pipe's reader only until a signal asks the run to end, and then takes the pipe
 /// as closed. See [`Signals::impatient`](super::Signals::impatient).
 #[derive(Debug)]
+#[doc(alias = "InterruptibleWriter")]
 pub struct Impatient<W> {
     out: W,
     /// The signal that has come, where `out` has a reader to wait for.

@@ -14,7 +14,7 @@ use crate::collect::count::Traffic;
 use crate::collect::host::Sysfs;
 use crate::collect::live::{Live, Options};
 use crate::collect::process::ChildOutput;
-use crate::command::cli::{self, tell};
+use crate::command::cli::{self, notify};
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::host::Host;
 use crate::model::sample::Samples;
@@ -87,7 +87,7 @@ pub fn run(args: &Args) -> Result<u8> {
             let levels = [Division::EachDevice, Division::Iommu, Division::Socket];
             replay.bound(&[&needed], &[levels.clone(), levels].concat())?;
             let diagnosis = diagnose(&mut replay, &definitions, args, &ProgressBar::hidden())?;
-            replay.take_warnings().iter().for_each(|warning| tell("warning", warning));
+            replay.take_notices().iter().for_each(notify);
             (diagnosis, replay.header().clone(), 0)
         }
         None => {

@@ -20,6 +20,7 @@ mod text;
 mod threads;
 
 use super::lines::Lines;
+use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Sample};
 use crate::{Error, Result};
 use assemble::assemble;
@@ -34,19 +35,19 @@ const LOOKAHEAD: usize = 5;
 pub(super) struct Reader {
     batches: Batches,
     ahead: VecDeque<Result<Batch>>,
-    run: Run,
+    run: RunSoFar,
     /// How many runs have started.
     runs: usize,
     /// See [`Self::outline`].
     outline: Option<Arc<Plan>>,
     is_cut_off: bool,
     warned: HashSet<String>,
-    warnings: Vec<String>,
+    warnings: Vec<Notice>,
 }
 
 /// The run that is being read.
 #[derive(Debug, Default)]
-struct Run {
+struct RunSoFar {
     /// Where its time 0 is among the samples.
     origin_ns: u64,
     /// The time of its last interval so far.
@@ -117,7 +118,7 @@ impl Reader {
     }
 
     /// Replaces `sample` with the next one, and tells whether there was one.
-    pub fn read(&mut self, sample: &mut Sample, warnings: &mut Vec<String>) -> Result<bool> {
+    pub fn read(&mut self, sample: &mut Sample, warnings: &mut Vec<Notice>) -> Result<bool> {
         let found = self.next_sample(sample);
         warnings.append(&mut self.warnings);
         found
@@ -166,7 +167,7 @@ impl Reader {
         let whole = batches.iter().take(if first.is_dated { 1 } else { 2 });
         let length = whole.map(|batch| batch.counts.len()).max().unwrap_or(0);
         let (period, zeros) = (Period::of(&batches), Zeros::of(&batches));
-        self.run = Run { origin_ns, last_ns: 0, period, length, zeros };
+        self.run = RunSoFar { origin_ns, last_ns: 0, period, length, zeros };
         self.runs += 1;
         if self.runs == 2 {
             let name = self.name();
@@ -251,7 +252,7 @@ impl Reader {
 
     fn warn(&mut self, warning: String) {
         if self.warned.insert(warning.clone()) {
-            self.warnings.push(warning);
+            self.warnings.push(Notice::warning(warning));
         }
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::{FORMAT, VERSION, checked};
+use crate::model::notice::Notice;
 use crate::model::sample::{Header, Plan, Reading, Sample};
 use crate::store::lines::Lines;
 use crate::{Error, Result};
@@ -59,7 +60,7 @@ impl Reader {
     }
 
     /// Replaces `sample` with the next one, and tells whether there was one.
-    pub fn read(&mut self, sample: &mut Sample, warnings: &mut Vec<String>) -> Result<bool> {
+    pub fn read(&mut self, sample: &mut Sample, warnings: &mut Vec<Notice>) -> Result<bool> {
         while self.has_line()? {
             if self.ended {
                 return Err(self
@@ -97,11 +98,11 @@ impl Reader {
         }
         if !self.ended {
             self.ended = true;
-            warnings.push(format!(
+            warnings.push(Notice::warning(format!(
                 "{} was cut off; it is replayed up to its last whole interval, which ends at {:.3} s",
                 self.lines.name(),
                 sample.end_ns as f64 / 1e9
-            ));
+            )));
         }
         Ok(false)
     }

@@ -56,7 +56,7 @@ pub struct Replay {
     ahead: bool,
     progress: Progress,
     notes: Vec<Notice>,
-    warnings: Vec<String>,
+    warnings: Vec<Notice>,
 }
 
 impl Replay {
@@ -268,6 +268,11 @@ impl Replay {
 
     /// What there is to say about the file, since the last call. Ask again at its end.
     pub fn take_warnings(&mut self) -> Vec<String> {
+        Notice::texts(&self.take_notices())
+    }
+
+    /// See [`Self::take_warnings`].
+    pub(crate) fn take_notices(&mut self) -> Vec<Notice> {
         self.warnings.extend(self.stream.iter_mut().flat_map(|stream| stream.warnings.drain(..)));
         std::mem::take(&mut self.warnings)
     }

@@ -10,6 +10,7 @@ use rustix::fs::{FlockOperation, flock};
 
 use super::outline::Outline;
 use super::progress::Progress;
+use crate::model::notice::Notice;
 use crate::model::sample::{Header, Sample};
 use crate::store::lines::Lines;
 use crate::store::segment::{self, Start};
@@ -39,7 +40,7 @@ pub(super) struct Stream {
     pub sample: Sample,
     /// Whether `sample` has been read, and not yet taken.
     is_ahead: bool,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Notice>,
 }
 
 pub(super) enum Reader {
@@ -114,7 +115,7 @@ impl Part {
     pub fn open(
         &mut self,
         progress: &Progress,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Notice>,
     ) -> Result<Option<Stream>> {
         if let Some(stream) = self.pipe.take() {
             return Ok(Some(*stream));
@@ -123,7 +124,7 @@ impl Part {
             Err(error) if self.is_segment => {
                 // A writer has just made it, or was killed just then.
                 if !fs::metadata(&self.path).is_ok_and(|file| file.len() == 0) {
-                    warnings.push(format!("{}; it is left out", error.message()));
+                    warnings.push(Notice::warning(format!("{}; it is left out", error.message())));
                 }
                 Ok(None)
             }
@@ -262,7 +263,11 @@ impl Stream {
                     ErrorKind::UnexpectedEof => Some(format!("{name} was cut off")),
                     _ => Some(unreadable(name, &error).to_string()),
                 };
-                warnings.extend(cause.map(|it| format!("{it}; its first {seconds:.0} s are read")));
+                warnings.extend(
+                    cause.map(|it| {
+                        Notice::warning(format!("{it}; its first {seconds:.0} s are read"))
+                    }),
+                );
                 self.reader = Reader::Done;
                 Ok(false)
             }

@@ -89,7 +89,7 @@ impl Report {
             .feed(panels.chain([Box::new(|it: &_| diagnosis.add(it)) as Consumer<'_>]).collect())?;
         let main = main.finish();
         if !main.summary.has_values {
-            let causes = replay.take_warnings().into_iter().chain(main.summary.notes);
+            let causes = replay.take_notices().into_iter().chain(main.summary.notes);
             let causes: String = causes.map(|cause| format!("\n{cause}")).collect();
             return Err(Error::new(format!("no metric has a value in {}{causes}", replay.name())));
         }

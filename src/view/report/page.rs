@@ -79,7 +79,8 @@ fn overview(report: &Report, sections: &[Section<'_>]) -> Markup {
         let step = length(ns as f64 / 1e9);
         format!("each step of a plot spans the least and the greatest value of up to {step}")
     });
-    let notes = summary.notes.iter().cloned().chain(summary.short_last_note()).chain(step);
+    let notes =
+        summary.notes.iter().map(ToString::to_string).chain(summary.short_last_note()).chain(step);
     html! {
         section #summary {
             h2 { "Summary" }

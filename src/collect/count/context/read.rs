@@ -59,7 +59,7 @@ impl Context {
     pub fn readings(&self) -> impl Iterator<Item = Option<&Reading>> {
         static NOTHING: Reading = Reading { enabled_ns: 0, running_ns: 0, counts: Vec::new() };
         // A cgroup's clock may not start until its CPU switches cgroups. Without it, the shares of
-        // groups that take turns are not known.
+        // groups that are multiplexed are not known.
         let is_timeless =
             |it: &Reading| it.enabled_ns == 0 && it.counts.iter().any(|count| *count > 0);
         let is_lost = self.dead

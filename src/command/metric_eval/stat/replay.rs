@@ -73,6 +73,6 @@ pub fn run(args: &Args, definitions: &Definitions, mut replay: Replay) -> Result
     }
     sink.print()?;
     sink.flush()?;
-    replay.take_warnings().iter().for_each(|warning| tell("warning", warning));
+    replay.take_notices().iter().for_each(notify);
     sink.finish(|| Ok(replay.header().host.clone())).map(|()| 0)
 }

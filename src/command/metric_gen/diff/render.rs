@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use metrics_dsl::{Aspect, Change, Witness};
+use metrics_dsl::{Aspect, Change, Counterexample};
 
 use super::Differences;
 use crate::model::text::Printable;
@@ -75,21 +75,33 @@ fn what(aspect: &Aspect) -> String {
 fn details(change: &Change) -> Vec<String> {
     let sides = [("-", &change.old), ("+", &change.new)].into_iter().filter(|it| !it.1.is_empty());
     let lines = sides.map(|(sign, text)| format!("{sign} {text}"));
-    lines.chain(change.witness.iter().map(|witness| example(witness, &change.aspect))).collect()
+    lines
+        .chain(
+            change
+                .counterexample
+                .iter()
+                .map(|counterexample| example(counterexample, &change.aspect)),
+        )
+        .collect()
 }
 
-fn example(witness: &Witness, aspect: &Aspect) -> String {
+fn example(counterexample: &Counterexample, aspect: &Aspect) -> String {
     let number = |value: Option<f64>| value.map_or("missing".to_owned(), |it| it.to_string());
     let result = |value| match (aspect, value) {
         (Aspect::Threshold, Some(0.0)) => "not marked".to_owned(),
         (Aspect::Threshold, Some(_)) => "marked".to_owned(),
         _ => number(value),
     };
-    let inputs = witness.inputs.iter().map(|(name, value)| format!("{name} = {}", number(*value)));
-    let inputs = if witness.inputs.is_empty() {
+    let inputs =
+        counterexample.inputs.iter().map(|(name, value)| format!("{name} = {}", number(*value)));
+    let inputs = if counterexample.inputs.is_empty() {
         "any counts".to_owned()
     } else {
         Vec::from_iter(inputs).join(", ")
     };
-    format!("with {inputs}: {} before, {} now", result(witness.old), result(witness.new))
+    format!(
+        "with {inputs}: {} before, {} now",
+        result(counterexample.old),
+        result(counterexample.new)
+    )
 }
