@@ -14,6 +14,7 @@ mod on_rig;
 mod prometheus;
 mod promtool;
 mod rules;
+mod service;
 
 const METRIC_EVAL: &str = env!("CARGO_BIN_EXE_metric-eval");
 const METRIC_GEN: &str = env!("CARGO_BIN_EXE_metric-gen");
