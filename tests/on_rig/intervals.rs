@@ -79,19 +79,20 @@ fn a_cpu_that_goes_offline_and_returns_gives_no_wrong_number() {
 fn rates_add_up_while_the_process_is_stopped_at_random() {
     let [stopped, bursts, bare] = rig("").run([
         "traffic rate 1 mem_trans_total=400000; traffic rate 6 mem_trans_total=600000
-         metric-eval -M lpm_iommu_trans_per_sec -I 20 --timeout 5000 --format json & pid=$!
-         sleep 1; RANDOM=1
+         metric-eval -M lpm_iommu_trans_per_sec -I 20 --interval-count 100 --format json & pid=$!
+         RANDOM=1
          while kill -STOP $pid 2>/dev/null; do
              sleep 0.0$((RANDOM % 90 + 10)); kill -CONT $pid; sleep 0.0$((RANDOM % 50 + 10))
          done
          traffic rate 1 mem_trans_total=0; traffic rate 6 mem_trans_total=0",
         // Each burst comes while the process stands, just after an interval's last row.
         &format!(
-            "{COUNTS} -I 300 --interval-count 6 --format json | while read -r row; do
-                 echo \"$row\"
-                 [[ $row == *'\"all\",\"metric\":\"dte_misses'* ]] && pkill -STOP metric-eval || continue
-                 echo add 0 5 0 1000 >/proc/sim_iommu; sleep 0.4; pkill -CONT metric-eval
-             done; true"
+            r#"exec 3< <(exec {COUNTS} -I 1000 --format json); pid=$!
+            for _ in 1 2 3 4 5; do
+                while read -r row <&3; do echo "$row"; [[ $row == *'"all","metric":"dte_misses'* ]] && break; done
+                kill -STOP $pid; echo add 0 5 0 1000 >/proc/sim_iommu; sleep 1.2; kill -CONT $pid
+            done
+            kill -INT $pid; cat <&3"#
         ),
         "traffic rate 5 mem_trans_total=6000000 mem_iommu_tlb_pte_{hit,mis}=3000000
          traffic rate 4 mem_trans_total=16000000 mem_iommu_tlb_pte_hit=16000000
@@ -104,7 +105,7 @@ fn rates_add_up_while_the_process_is_stopped_at_random() {
     };
     let [all, first, second] =
         ["all", "S0", "S1"].map(|scope| values(&stopped, scope, TRANSLATIONS));
-    assert!(all.len() > 30 && all.len() == first.len() && all.len() == second.len(), "{stopped:?}");
+    assert!([&all, &first, &second].iter().all(|it| it.len() == 100), "{stopped:?}");
     (0..all.len()).for_each(|at| assert_near(all[at], first[at] + second[at], 1e-9));
     // The emulator may stall between a counter's start and its clock's, which shows in 20 ms.
     let right = all.iter().filter(|rate| (**rate / 1e6 - 1.0).abs() < 0.05).count();
