@@ -105,7 +105,8 @@ S1-D0-C4           2              4 000      faults
 #[test]
 fn a_cgroup_inside_another_is_not_added_to_it() {
     let counts = [("a", "30"), ("a/b", "20"), ("123", "5"), ("a/idle", "<not counted>")];
-    let forms: [fn(&(&str, &str)) -> String; 3] = [
+    type Form = fn(&(&str, &str)) -> String;
+    let forms: [Form; 3] = [
         |(path, count)| format!("{count:>18}      faults                {path}\n"),
         |(path, count)| {
             format!("{count},,faults,{path},{},100.00,,\n", u8::from(*path != "a/idle"))

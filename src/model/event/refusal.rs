@@ -55,6 +55,12 @@ impl Refusal {
         help.into_iter().fold(refusal, Self::with_help)
     }
 
+    pub(crate) fn no_cgroup_controller() -> Self {
+        Self::new(Missing::Unsupported, "the cgroup is gone, or has no perf_event controller").with_help(
+            "it comes with the first other one: `echo +pids > /sys/fs/cgroup/cgroup.subtree_control`",
+        )
+    }
+
     /// The kernel's refusal of `access` at this `perf_event_paranoid`, with the remedy for it.
     pub(crate) fn no_permission(access: Access, level: Option<i32>) -> Self {
         let (what, allowed_up_to) = match access {

@@ -113,11 +113,11 @@ impl<'c> Events<'c> {
 
     /// Two names are never one event by their encodings, which a catalogue may hold only in part.
     fn look_up(&self, form: &NormalForm) -> Option<&str> {
-        let by_number = || match form.name {
-            Some(_) => self.by_form.get(&self.encoded(form)?.text()),
+        let by_number = match form.name {
+            Some(_) => self.encoded(form).and_then(|it| self.by_form.get(&it.text())),
             None => self.by_encoding.get(&form.text()),
         };
-        self.by_form.get(&form.text()).or_else(by_number).map(String::as_str)
+        self.by_form.get(&form.text()).or(by_number).map(String::as_str)
     }
 
     /// `core` is the PMU that a core event without one is of.

@@ -114,6 +114,11 @@ impl Context {
                     self.groups.clear();
                     self.keep_to_user_space(&failure, shared);
                 }
+                Some(libc::ENOENT)
+                    if self.source.cgroup.is_some() && self.opens_on_cpu(event, shared) =>
+                {
+                    self.refused.insert(event, Refusal::no_cgroup_controller());
+                }
                 // A core PMU refuses at once a group that could never fit.
                 _ if failure.position > 0 && self.opens_alone(event, shared) => {
                     self.capacity = failure.position;
@@ -187,6 +192,15 @@ impl Context {
         let events = (0..).zip(&shared.demand.events);
         let in_kernel = events.filter(|(_, event)| !event.happens_in_user_space());
         self.refused.extend(in_kernel.map(|(number, _)| (number, refusal.clone())));
+    }
+
+    /// Whether the event opens on its CPU, without its cgroup.
+    fn opens_on_cpu(&self, event: usize, shared: &Shared<'_>) -> bool {
+        let attr = self.attr(event, Config::default(), shared);
+        self.source
+            .target
+            .cpu()
+            .is_some_and(|cpu| shared.kernel.open(&[attr], Place::Cpu(cpu), false).is_ok())
     }
 
     fn opens_alone(&self, event: usize, shared: &Shared<'_>) -> bool {

@@ -63,10 +63,11 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
         return Err(if args.scope.is_of_iommus() {
             Error::usage("none of these metrics is counted by an IOMMU, or no IOMMU has a device")
         } else if live.session().plan().sources().all(|it| matches!(it.target, Target::Uncore(_))) {
-            Error::usage(
-                "all that can be counted is uncore, and belongs to no cgroup, thread or core",
-            )
-            .with_help("IOMMU metrics are divided by --per-device and --per-vm")
+            let gap = live.session().plan().gaps.first().map(|gap| gap.refusal.clone().into());
+            gap.unwrap_or_else(|| {
+                Error::usage("these metrics are uncore, and belong to no cgroup, thread or core")
+                    .with_help("IOMMU metrics are divided by --per-device and --per-vm")
+            })
         } else {
             Error::usage("a process's counts belong to no one CPU, node or socket")
                 .with_help("add -a")
