@@ -267,6 +267,7 @@ impl Division {
             (Self::Thread, Target::Task(id), _) => {
                 Some(Scope::Thread(id, source.comm.as_deref()?.into()))
             }
+            (Self::Thread, ..) => None,
             _ if source.is_nested() => None,
             (Self::Core(cpus) | Self::Cache(cpus), target, _) => {
                 let is_core = |scope: &Scope| matches!(scope, Scope::Core { .. });
