@@ -11,6 +11,7 @@ mod devices;
 mod dma;
 mod intervals;
 mod perf_layouts;
+mod perf_output;
 mod pressure;
 mod recorder;
 mod refusals;
