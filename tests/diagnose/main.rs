@@ -9,6 +9,7 @@ mod findings;
 mod inconsistent;
 mod output;
 mod published;
+mod real_dma;
 mod recording;
 mod verdicts;
 mod work;

@@ -75,10 +75,21 @@ fn only_the_multiplexed_run_is_inconsistent_and_keeps_its_values() {
 }
 
 #[test]
+fn no_idle_run_has_a_finding() {
+    for counts in [ZEN_2_EXACT, ZEN_2_MULTIPLEXED, ZEN_1] {
+        Report::replayed(&perf_output(counts)).assert_is("too-little-traffic", &[]);
+    }
+    let walks = perf_output("mem_trans_total=60000000 page_tbl_read_tot=30000000");
+    Report::replayed(&walks).assert_is("problem", &[("page-walks", "all")]);
+}
+
+#[test]
 fn costly_traffic_is_marked() {
     let with = |more: &str| rows(&format!("mem_trans_total=60000000 pde_hit=0 pde_mis=0 {more}"));
     let walks = with("pte_hit=54000000 pte_mis=6000000 page_tbl_read_tot=18000000");
     assert_eq!(marked(&walks), ["lpm_iommu_reads_per_translation"]);
+    let misses = with("pte_hit=30000000 pte_mis=30000000");
+    assert_eq!(marked(&misses), ["lpm_iommu_iotlb_miss_rate"]);
     let strict = with("pte_hit=60000000 pte_mis=0 cmd_processed_inv=9000000");
     assert_eq!(marked(&strict), ["lpm_iommu_invalidations_per_sec"]);
     // As on Zen 5 under GPU reads: the lookups that miss are a hundredth of the translations.

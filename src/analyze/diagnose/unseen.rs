@@ -92,6 +92,10 @@ impl Blindness {
             let cause = "some IOMMU gave no valid count for over a tenth of the time";
             add("translations".to_owned(), (cause.to_owned(), None));
         }
+        if traffic.is_judged_in_part() {
+            let cause = "they were not counted for over a tenth of the busy time";
+            add("some walks and invalidations".to_owned(), (cause.to_owned(), None));
+        }
         if traffic.contradicted_ns > traffic.total_ns / 10 {
             let cause = "the counters show fewer translations than the devices did operations";
             let help = "`metric-eval selftest DISK` tries the counters";

@@ -123,6 +123,11 @@ impl Traffic {
         self.total_ns == 0 || self.uncounted_ns > self.total_ns / 10
     }
 
+    /// Whether the IOMMUs were judged, but not for over a tenth of the busy time.
+    pub fn is_judged_in_part(&self) -> bool {
+        self.judged_ns > 0 && self.unjudged_ns > self.judged_ns / 9
+    }
+
     pub fn was_busy(&self) -> bool {
         self.judged_ns > 0 || self.unjudged_ns > 0
     }
@@ -132,7 +137,7 @@ impl Traffic {
         let lasted = |time_ns: u64| time_ns >= hold_ns.max(1);
         let in_use = || host.all_devices().filter(|it| it.driver.is_some() && it.domain.is_some());
         let all_identity = in_use().next().is_some() && in_use().all(|it| Fact::Identity.holds(it));
-        if lasted(self.unjudged_ns) && self.unjudged_ns > self.judged_ns / 10 {
+        if lasted(self.unjudged_ns) && self.unjudged_ns > self.judged_ns / 2 {
             Verdict::CannotTell
         } else if all_identity && !lasted(self.judged_ns) {
             Verdict::NotTranslated
