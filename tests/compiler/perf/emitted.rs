@@ -55,8 +55,10 @@ fn a_random_formula_is_refused_or_means_the_same_in_perf() {
 #[test]
 #[ignore = "needs perf's tree"]
 fn perfs_build_leaves_the_catalogues_formulas_as_they_are() {
-    let texts: Vec<String> =
-        builtin().metrics.iter().map(|it| it.formula.to_perf().unwrap()).collect();
+    let is_for_perf = |it: &&_| metrics_codegen::perf_json::tracepoint(it).is_none();
+    let metrics = builtin().metrics.iter().filter(is_for_perf);
+    let texts: Vec<String> = metrics.map(|it| it.formula.to_perf().unwrap()).collect();
+    assert!(texts.len() > 50);
     for (ours, theirs) in texts.iter().zip(reprinted(&texts)) {
         assert_eq!(
             metrics_dsl::Formula::parse(ours).unwrap(),
