@@ -17,6 +17,7 @@ mod recorder;
 mod refusals;
 mod selftest;
 mod sockets;
+mod tasks;
 mod tlb;
 
 const READS_PER_MISS: &str = "lpm_iommu_ptw_reads_per_tlb_miss";
