@@ -242,7 +242,9 @@ fn live_it_finds_the_iommu_and_then_the_device() {
         [(); 2].map(|()| cells.next().unwrap().trim_matches(['~', 'k']).parse::<f64>().unwrap())
     };
     assert!(scopes(&whole.stdout).starts_with("all S0 amd_iommu_5 "), "{whole:?}");
-    assert_eq!(scopes(&devices.stdout), "amd_iommu_5 0000:21:02.0 0000:21:01.0");
+    // The rest has a row for as long as the search goes on.
+    let listed = scopes(&devices.stdout).replace(" amd_iommu_5:unattributed", "");
+    assert_eq!(listed, "amd_iommu_5 0000:21:02.0 0000:21:01.0");
     assert!(devices.stdout.contains('~') && !back.stdout.contains('~'), "{devices:?}{back:?}");
     for (screen, scope, lookups, miss_rate) in [
         (&whole, "S0", 400.0, 12.5),

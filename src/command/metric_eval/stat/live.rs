@@ -175,28 +175,27 @@ fn options(args: &Args, division: &Division) -> Result<Options> {
     if args.scope.per_thread && (!has_tasks && !subject.all_cpus || subject.cpus.is_some()) {
         return Err(Error::usage("--per-thread takes -p, -t or -a, and no -C"));
     }
-    let mut options = Options::default();
-    options.threads = subject.tid.clone();
-    options.per_thread = args.scope.per_thread;
-    options.cgroups = subject.cgroups.query(false)?;
-    options.system_wide = args.subject.all_cpus;
-    options.cpus = args.subject.cpus.clone();
-    options.pids = args.subject.pid.clone();
-    options.command = args.command.clone();
-    if args.output.file.is_none()
-        && matches!(args.format(), Format::Json | Format::Csv | Format::CsvColumns(_))
-    {
-        options.command_output = ChildOutput::Stderr;
-    }
-    options.traffic = match division {
-        Division::Devices(named) => Traffic::Only(named.clone()),
-        _ if division.is_ranked() || args.record.is_folder() => Traffic::Busiest(Vec::new()),
-        _ => Traffic::Whole,
-    };
-    options.period = interval.or(args.record.path().map(|_| RECORDING_PERIOD));
-    options.sample_count = args.timing.interval_count;
-    options.timeout = args.timing.timeout.map(milliseconds);
-    options.delay = milliseconds(args.timing.delay.unwrap_or(0));
-    options.overview = args.names().is_empty();
-    Ok(options)
+    let is_for_programs =
+        matches!(args.format(), Format::Json | Format::Csv | Format::CsvColumns(_));
+    let shares_stdout = is_for_programs && args.output.file.is_none();
+    Ok(Options {
+        threads: subject.tid.clone(),
+        per_thread: args.scope.per_thread,
+        cgroups: subject.cgroups.query(false)?,
+        system_wide: subject.all_cpus,
+        cpus: subject.cpus.clone(),
+        pids: subject.pid.clone(),
+        command: args.command.clone(),
+        command_output: if shares_stdout { ChildOutput::Stderr } else { ChildOutput::default() },
+        traffic: match division {
+            Division::Devices(named) => Traffic::Only(named.clone()),
+            _ if division.is_ranked() || args.record.is_folder() => Traffic::Busiest(Vec::new()),
+            _ => Traffic::Whole,
+        },
+        period: interval.or(args.record.path().map(|_| RECORDING_PERIOD)),
+        sample_count: args.timing.interval_count,
+        timeout: args.timing.timeout.map(milliseconds),
+        delay: milliseconds(args.timing.delay.unwrap_or(0)),
+        overview: args.names().is_empty(),
+    })
 }
