@@ -149,7 +149,8 @@ fn systemd_finds_no_fault_in_the_unit() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("metric-eval.service");
     std::fs::write(&path, unit.replace("/usr/local/bin/metric-eval", METRIC_EVAL)).unwrap();
-    let outcome = Outcome::of(Command::new("systemd-analyze").arg("verify").arg(path));
+    let outcome =
+        Outcome::of(Command::new("systemd-analyze").args(["verify", "--man=no"]).arg(path));
     // It only warns of a key that it does not know.
     assert!(outcome.status == 0 && !outcome.stderr.contains("metric-eval"), "{outcome:?}");
 }
