@@ -12,6 +12,7 @@ enum State {
     /// Since when nothing has been printed, if a replay has asked.
     Hidden(Option<Instant>),
     Shown(ProgressBar),
+    #[cfg_attr(not(feature = "top"), expect(dead_code))]
     Off,
 }
 
@@ -40,6 +41,7 @@ pub fn clear() {
 }
 
 /// The same, for good.
+#[cfg(feature = "top")]
 pub fn turn_off() {
     hide(State::Off);
 }

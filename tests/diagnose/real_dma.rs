@@ -9,7 +9,8 @@ const OTHER_DRIVE: &str = "0000:00:03.0";
 const NIC: &str = "0000:00:04.0";
 const SPARE: &str = "0000:00:06.0";
 
-/// An emulated drive does a few thousand reads per second at best, so the floor is low.
+/// An emulated drive does a few thousand reads per second at best, so the floor is low. Runs last
+/// well beyond the 3 s for which a warning must hold, since the first seconds go to starting up.
 const SHELL: &str = r#"
     cd "$TMPDIR"
     disk() { basename /sys/bus/pci/devices/$1/nvme/*/nvme*n1 | sed 's/c[0-9]*n/n/'; }
@@ -18,8 +19,8 @@ const SHELL: &str = r#"
             --ioengine=libaio --iodepth=16 --output=fio.json --output-format=json --size=1g
     }
     diagnose() { metric-eval diagnose --format json --min-rate 200 "$@" | tee last.json; }
-    under_load() { diagnose -- $(reads $1) --time_based --runtime=3; }
-    injected() { metric-eval diagnose --format json --timeout 3000 | tee last.json; }
+    under_load() { diagnose -- $(reads $1) --time_based --runtime=6; }
+    injected() { metric-eval diagnose --format json --timeout 8000 | tee last.json; }
     obey() { sh -ec "$(sed -n 's/.*"command":"\([^"]*\)".*/\1/p' last.json | head -1)"; }
 "#;
 
@@ -41,7 +42,7 @@ fn strict_mode_and_passthrough_and_the_work_that_was_done() {
             format!("under_load {DRIVE}"),
             format!(
                 "unshare -m sh -c 'mount -t tmpfs none /sys/bus/event_source/devices && exec \"$@\"' - \
-                 metric-eval diagnose --format json --min-rate 200 -- $(reads {DRIVE}) --time_based --runtime=2"
+                 metric-eval diagnose --format json --min-rate 200 -- $(reads {DRIVE}) --time_based --runtime=6"
             ),
             format!("umount /proc/kallsyms; obey && under_load {DRIVE} && {NO_SYMBOLS}"),
             format!("domain {OTHER_DRIVE} identity && under_load {OTHER_DRIVE}"),
@@ -115,7 +116,7 @@ fn bounce_buffers_and_injected_walks_and_faults() {
 fn the_worked_pages_commands_mend_a_nic() {
     let page = std::fs::read_to_string(checkout().join("docs/slow-nic.md")).unwrap();
     let blocks = page.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
-    let sudo = r#"set -e; sudo() { [[ $2 != diagnose ]] || set -- "$@" --min-rate 200 --timeout 2000; "$@"; }"#;
+    let sudo = r#"set -e; sudo() { [[ $2 != diagnose ]] || set -- "$@" --min-rate 200 --timeout 5000; "$@"; }"#;
     let start = format!(
         "{NO_SYMBOLS}; domain 0000:00:05.0 identity; nice -n 19 wire
          nice -n 19 iperf3 -c 127.9.0.2 -R -b 30M -t 200 >/dev/null 2>&1 &"

@@ -95,8 +95,9 @@ impl<'c> Events<'c> {
             });
             Formula::new(inputs.collect(), formula.nodes().to_vec().into())
         };
-        metric.formula = respelt(&metric.formula);
-        metric.threshold = metric.threshold.as_ref().map(respelt);
+        for formula in [&mut metric.formula].into_iter().chain(&mut metric.threshold) {
+            *formula = respelt(formula);
+        }
     }
 
     fn find(&self, event: &str, core: Option<&str>) -> Option<&str> {
