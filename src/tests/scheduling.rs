@@ -55,6 +55,25 @@ fn rates_add_up_wherever_the_reader_is_held_up() {
 }
 
 #[test]
+fn a_hold_up_before_the_first_start_or_after_the_last_stop_leaves_a_burst_exact() {
+    let mut machine = Machine::new(2);
+    for call in 1..=12 {
+        machine.reboot();
+        machine.send((1, 8), Duration::from_millis(700), [0.0, 1.0], &[("trans_total", 600)]);
+        let selection = machine.select(&["lpm_iommu_trans_per_sec"]);
+        let mut session = machine.open(&selection);
+        let hold_up = (machine.hardware.calls.get() + call, Duration::from_millis(400));
+        machine.hardware.hold_up.set(Some(hold_up));
+        session.start();
+        machine.hardware.sleep(Duration::from_secs(1));
+        let total =
+            machine.evaluate(&selection, Division::Socket, &[session.finish().unwrap().clone()]);
+        let row = total.row("all", "per_sec");
+        assert_eq!((row.counts[0].value, row.coverage), (Ok(600.0), 1.0), "{call}");
+    }
+}
+
+#[test]
 fn time_slices_do_not_keep_step_with_periodic_traffic() {
     for (period_ms, phase) in [(23, 0.0), (46, 0.0), (46, 0.02), (47, 0.01), (69, 0.03)] {
         let machine = Machine::new(2);

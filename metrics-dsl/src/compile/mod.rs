@@ -192,7 +192,7 @@ impl Formula {
     /// Parses one of perf's expressions by itself: each name in it is an event.
     ///
     /// # Errors
-    /// The first, if the text is no expression or is past the [`limits`].
+    /// The first, if the text is no expression or is past the [`limits`](crate::limits).
     pub fn parse(text: &str) -> Result<Self, Diagnostic> {
         let source = Source::decode("expression", text.into())?;
         let (expr, errors) = syntax::Reader::new(&source, 0, &[]).perf_formula(source.text());

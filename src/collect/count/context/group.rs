@@ -9,7 +9,7 @@ use crate::model::sample::Reading;
 
 /// A stop for a read takes microseconds, and is left out of the enabled time. One that is longer
 /// than this, as when the process is suspended, is time in which the group failed to count.
-const LONGEST_IGNORED_STOP: Duration = Duration::from_millis(10);
+const LONGEST_IGNORED_STOP: Duration = Duration::from_millis(25);
 
 /// When a group has counters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -124,6 +124,13 @@ impl OpenGroup {
         self.ran_throughout = self.schedule == Schedule::Always;
     }
 
+    /// Leaves the time that it took to start out of its first interval.
+    pub fn move_window_start(&mut self, now: Instant) {
+        if self.ran_throughout {
+            self.window_start = Some(now);
+        }
+    }
+
     /// Whether the kernel has had it on the PMU since it was opened. It must be stopped.
     pub fn has_run(&mut self) -> bool {
         self.read();
@@ -154,10 +161,11 @@ impl OpenGroup {
         stop_to_read: bool,
         goes_on: bool,
     ) -> Contention {
-        let was_running = self.is_running;
+        let (was_running, before) = (self.is_running, kernel.now());
         self.switch(was_running && !stop_to_read);
-        // Taken while it stands still, so that no delay can part this from its enabled time.
-        let now = kernel.now();
+        // Taken while it stands still, so that no delay can part this from its enabled time. After
+        // the last stop, a delay is no part of the run.
+        let now = if goes_on || !self.ran_throughout { kernel.now() } else { before };
         self.read();
         self.switch(was_running && (goes_on || !stop_to_read));
 

@@ -30,6 +30,8 @@ impl Context {
         self.groups.iter_mut().for_each(|group| group.begin(now, starts_at_exec));
         self.follower.iter_mut().for_each(|follower| follower.start(now));
         self.restart_slices(shared);
+        let now = shared.kernel.now();
+        self.groups.iter_mut().for_each(|group| group.move_window_start(now));
     }
 
     /// Whether it is known, without a read, that its plan is exact and has run all the time.
