@@ -85,6 +85,11 @@ pub struct Run<'a> {
 }
 
 impl Format {
+    /// Whether programs read it from stderr, where a note that is mere advice would be in their way.
+    pub(crate) fn is_parsed_on_stderr(&self) -> bool {
+        matches!(self, Self::Perf(layout) if !layout.to_file && layout.syntax != PerfSyntax::Text)
+    }
+
     /// Whether its lines have their percentage of running time, and share a stream with the notes.
     pub(crate) fn shows_coverage(&self) -> bool {
         matches!(self, Self::Perf(layout) if !layout.metric_only)

@@ -125,7 +125,8 @@ impl Sink {
             _ => written.context(|| format!("cannot write {}", self.out.name))?,
         }
         // At once, since a run by intervals may have no end.
-        self.notes.take_thresholds().for_each(cli::notify);
+        let thresholds = self.notes.take_thresholds();
+        thresholds.filter(|_| !self.format.is_parsed_on_stderr()).for_each(cli::notify);
         Ok(())
     }
 
@@ -141,7 +142,8 @@ impl Sink {
             return Ok(());
         }
         self.notes.notices(self.format.shows_coverage()).iter().for_each(cli::notify);
-        if self.notes.saw_no_translated_dma() && !self.is_of_named_devices {
+        let is_wanted = !self.is_of_named_devices && !self.format.is_parsed_on_stderr();
+        if is_wanted && self.notes.saw_no_translated_dma() {
             cli::notify(&no_translated_dma(&host()?));
         }
         if self.notes.has_values() { Ok(()) } else { Err(Error::new("no metric has a value")) }
