@@ -64,9 +64,7 @@ impl Scheduler {
     pub fn advance(&mut self) -> Result<Option<&Sample>> {
         let now = self.session.now();
         if now < self.next_tick {
-            if self.session.next_turn().is_some_and(|switch| switch <= now) {
-                self.session.take_turn();
-            }
+            self.switch_if_due(now);
             return Ok(None);
         }
         let last_read = self.started + Duration::from_nanos(self.session.last_sample().end_ns);
@@ -76,6 +74,8 @@ impl Scheduler {
         if !skips {
             self.session.sample()?;
         }
+        // Or a caller who is always late would leave the counters to one group for good.
+        self.switch_if_due(now);
         self.next_tick = self.tick_after(self.session.now(), self.period(skips));
         Ok((!skips).then(|| self.session.last_sample()))
     }
@@ -83,6 +83,12 @@ impl Scheduler {
     /// Ends the last interval.
     pub fn finish(&mut self) -> Result<&Sample> {
         self.session.finish()
+    }
+
+    fn switch_if_due(&mut self, now: Instant) {
+        if self.session.next_turn().is_some_and(|switch| switch <= now) {
+            self.session.take_turn();
+        }
     }
 
     fn period(&self, polls_cheaply: bool) -> Duration {

@@ -74,6 +74,22 @@ fn a_hold_up_before_the_first_start_or_after_the_last_stop_leaves_a_burst_exact(
 }
 
 #[test]
+fn every_group_runs_although_the_caller_is_late_for_every_tick() {
+    let machine = Machine::new(2);
+    let selection = machine.select(&["iommu", "iommudte", "iommucmd"]);
+    let mut scheduler = machine.start(&selection, Traffic::Whole, Some(100));
+    let late = |_| {
+        machine.hardware.sleep(Duration::from_millis(300));
+        scheduler.advance().unwrap().unwrap().clone()
+    };
+    let total = machine.evaluate(&selection, Division::Socket, &Vec::from_iter((0..6).map(late)));
+    assert!(
+        total.scopes.iter().flat_map(|scope| &scope.rows).all(|row| row.coverage > 0.1),
+        "{total:?}"
+    );
+}
+
+#[test]
 fn time_slices_do_not_keep_step_with_periodic_traffic() {
     for (period_ms, phase) in [(23, 0.0), (46, 0.0), (46, 0.02), (47, 0.01), (69, 0.03)] {
         let machine = Machine::new(2);
