@@ -110,7 +110,7 @@ fn cgroups_threads_and_cores_have_their_own_counts() {
     assert_eq!(perfs, [1000.0, 3000.0]);
 
     let rows = cores.rows();
-    assert_eq!(rows.scopes(), ["S0-D0-C0", "S0-D0-C1", "S1-D0-C0", "S1-D0-C1", "all"]);
+    assert_eq!(rows.scopes(), ["S0-D0-C0", "S0-D0-C1", "S1-D1-C0", "S1-D1-C1", "all"]);
     assert_eq!(of_each(&rows, MISS_EVENT), [1000.0, 0.0, 0.0, 3000.0, 4000.0]);
     assert_eq!(rows.missing("S0-D0-C0", TRANSLATIONS), "no-pmu");
     assert_eq!(of_each(&caches.rows(), MISS_EVENT), [1000.0, 3000.0, 4000.0]);
