@@ -23,7 +23,8 @@ pub const IOMMUS: usize = 4;
 const EVENTS: &str = "mem_pass_untrans mem_pass_pretrans mem_pass_excl mem_target_abort \
     mem_trans_total mem_iommu_tlb_pte_hit mem_iommu_tlb_pte_mis mem_iommu_tlb_pde_hit \
     mem_iommu_tlb_pde_mis mem_dte_hit mem_dte_mis page_tbl_read_tot page_tbl_read_nst \
-    page_tbl_read_gst int_dte_hit int_dte_mis cmd_processed cmd_processed_inv tlb_inv";
+    page_tbl_read_gst int_dte_hit int_dte_mis cmd_processed cmd_processed_inv tlb_inv \
+    ign_rd_wr_mmio_1ff8h";
 
 pub struct Machine {
     pub hardware: Rc<Hardware>,

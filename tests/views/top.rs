@@ -228,7 +228,7 @@ fn live_it_finds_the_iommu_and_then_the_device() {
         ),
         &show("Right Right Right Right Right", "amd_iommu_5.*▇▇"),
         &show("Down Down Enter", "^ 0000:21:02.0.*▇▇"),
-        &show("Escape", "^all [^~]*$"),
+        &show("Escape", "^all [^~-]*$"),
         &show("q", "status"),
     ]);
     // The last two columns: lookups in thousands a second, and the miss rate.
