@@ -78,14 +78,15 @@ impl Context {
 
     /// Starts the groups after a change of plan.
     pub(super) fn restart_slices(&mut self, shared: &Shared<'_>) {
-        self.slice = None;
+        // Only new groups get short slices, in which the skew between their counters weighs more.
+        let under_way = self.slice.take().filter(|_| !self.is_replanned);
         if self.has_slices() {
             self.groups.iter_mut().filter(|group| is_sliced(group)).for_each(OpenGroup::stop);
         }
         let always = self.groups.iter_mut().filter(|group| group.schedule == Schedule::Always);
         always.for_each(OpenGroup::start);
         if self.has_slices() {
-            self.next_slice(shared.kernel.now(), shared);
+            self.next_slice(under_way.map_or(shared.kernel.now(), |it| it.planned), shared);
         }
     }
 
