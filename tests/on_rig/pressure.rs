@@ -16,7 +16,10 @@ fn run(metrics: &str, flags: &str) -> String {
 #[track_caller]
 fn assert_steady(rows: &Rows, estimated: bool) {
     let ratios = [(READS_PER_MISS, 3.0), (NESTED, 75.0), (GUEST, 25.0), (MISS_RATE, 5.0)];
-    let ratios = ratios.map(|(metric, expected)| (metric, expected, 1.0));
+    // A group's counters start one after another, so each stall of the emulator between two of
+    // them skews a ratio, and a group that is multiplexed starts hundreds of times.
+    let percent = if estimated { 3.0 } else { 1.0 };
+    let ratios = ratios.map(|(metric, expected)| (metric, expected, percent));
     let rates = [(TRANSLATIONS, 400_000.0, 3.0), (LOOKUPS, 200_000.0, 3.0)];
     for (metric, expected, percent) in ratios.into_iter().chain(rates) {
         assert_near(rows.value("S1", metric), expected, percent);
