@@ -93,6 +93,11 @@ fn each_core_pmu_of_a_hybrid_cpu_has_its_own_value() {
         assert_eq!(rows.scopes(), ["cpu_atom", "cpu_core"]);
         assert_eq!([rows.value("cpu_atom", "ipc"), rows.value("cpu_core", "ipc")], [0.5, 3.0]);
     }
+    let compared = scratch.run("compare in in --metrics-file m.json -M ipc");
+    let lines = compared.stdout.lines().filter(|line| line.contains("cpu_"));
+    let starts: Vec<Vec<_>> = lines.map(|line| line.split_whitespace().take(2).collect()).collect();
+    assert_eq!(starts, [["cpu_atom", "0.5000"], ["cpu_core", "3.000"]]);
+    assert!(!compared.stderr.contains("different formulas"), "{compared:?}");
     scratch.run("--metrics-file m.json -M ipc -- true").assert_refused(1, &["hybrid CPU"]);
 }
 

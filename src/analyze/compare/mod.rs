@@ -75,9 +75,10 @@ impl Comparison {
             return Err(Error::new(format!("{} holds no statistics of devices", run.name))
                 .with_help("record with `-M devicework` too, or give the rates: --work-rate A,B"));
         }
-        let everywhere =
-            |metric: &&MetricDef| runs().all(|run| run.position(&metric.name).is_some());
-        let common: Vec<_> = first.selection.metrics().iter().filter(everywhere).collect();
+        let everywhere = |metric: &&MetricDef| runs().all(|run| run.has(&metric.name));
+        let mut names = BTreeSet::new();
+        let common = first.selection.metrics().iter().filter(everywhere);
+        let common: Vec<_> = common.filter(|metric| names.insert(&metric.name)).collect();
         if common.is_empty() {
             return Err(Error::new("the recordings were made for different metrics")
                 .with_help("name one with -M that the events of all of them allow"));
@@ -183,10 +184,14 @@ fn changes(
 
 fn notes(runs: &[&Run], common: &[&MetricDef], work: Option<Work>) -> Vec<String> {
     let (mut left_out, mut redefined) = (BTreeSet::new(), BTreeSet::new());
+    let is_everywhere = |metric: &MetricDef| {
+        let is_same = |it: &MetricDef| it.name == metric.name && it.formula == metric.formula;
+        runs.iter().all(|run| run.selection.metrics().iter().any(is_same))
+    };
     for metric in runs.iter().flat_map(|run| run.selection.metrics()) {
         match common.iter().find(|common| common.name == metric.name) {
             None => left_out.insert(&*metric.name),
-            Some(common) => common.formula != metric.formula && redefined.insert(&*metric.name),
+            Some(_) => !is_everywhere(metric) && redefined.insert(&*metric.name),
         };
     }
     let lists = [

@@ -7,7 +7,7 @@ use metrics_dsl::{Catalogue, Missing};
 use super::activity::Counts;
 use crate::Result;
 use crate::analyze::diagnose::needs::{OPERATIONS, bare_metric, rate_of};
-use crate::analyze::evaluate::{Evaluator, Row, Rows};
+use crate::analyze::evaluate::{Evaluator, Row, Rows, ScopeRows};
 use crate::analyze::survey::{Intervals, Summary, Survey};
 use crate::model::sample::{Header, Samples, Target};
 use crate::model::scope::{Division, Scope};
@@ -88,20 +88,25 @@ impl Run {
         &self.warnings
     }
 
-    pub(crate) fn position(&self, metric: &str) -> Option<usize> {
-        self.selection.metrics().iter().position(|known| known.name == metric)
+    pub(crate) fn has(&self, metric: &str) -> bool {
+        self.selection.metrics().iter().any(|known| known.name == metric)
+    }
+
+    /// On a hybrid CPU several metrics have one name, each with the rows of its own core PMU.
+    fn row<'r>(&self, metric: &str, scope: &'r ScopeRows) -> Option<&'r Row> {
+        scope.rows.iter().find(|row| self.selection.metrics()[row.metric].name == metric)
     }
 
     /// The scopes that have a row of this metric.
     pub(crate) fn scopes(&self, metric: &str) -> impl Iterator<Item = &Scope> {
-        let position = self.position(metric);
         let scopes = self.summary.scopes.iter();
-        scopes.filter(move |s| position.is_some_and(|at| s.row(at).is_some())).map(|s| &s.scope)
+        scopes.filter(move |scope| self.row(metric, scope).is_some()).map(|it| &it.scope)
     }
 
     pub(crate) fn measurement(&self, metric: &str, scope: &Scope) -> Option<Measurement<'_>> {
-        let position = self.position(metric)?;
-        let row = self.summary.scopes.iter().find(|rows| rows.scope == *scope)?.row(position)?;
+        let row =
+            self.row(metric, self.summary.scopes.iter().find(|rows| rows.scope == *scope)?)?;
+        let position = row.metric;
         Some(Measurement {
             run: self,
             row,

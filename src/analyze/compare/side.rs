@@ -104,8 +104,8 @@ impl Side {
 }
 
 fn passthrough(run: &Run, metric: &str, scope: &Scope) -> Option<Dma> {
-    let of_iommus =
-        run.selection.metrics()[run.position(metric)?].formula.events().any(is_iommu_event);
+    let definition = run.selection.metrics().iter().find(|it| it.name == metric)?;
+    let of_iommus = definition.formula.events().any(is_iommu_event);
     of_iommus.then(|| run.counts.dma(scope)).filter(|dma| match dma {
         Dma::NoneTranslated => true,
         Dma::Idle => false,
