@@ -26,7 +26,7 @@ group counts {
 END
 echo "fio --name=reads --filename=/dev/$(basename /sys/bus/pci/devices/0000:00:02.0/nvme/*/nvme*n1) \
     --direct=1 --rw=randread --bs=4k --ioengine=libaio --iodepth=16 --number_ios=3000 \
-    --output=/dev/null && sleep 0.3" >$TMPDIR/reads"#;
+    --output=/dev/null && sleep 1.5" >$TMPDIR/reads"#;
 const COUNT: &str = "metric-eval --metrics-file $TMPDIR/counts.metrics --format json -a";
 
 fn counts() -> String {
