@@ -10,3 +10,8 @@ pub mod recording;
 pub mod replacement;
 pub mod replay;
 mod segment;
+
+/// What an error in writing to `path` starts with.
+pub(crate) fn cannot_write(path: &std::path::Path) -> String {
+    format!("cannot write {}", path.display())
+}

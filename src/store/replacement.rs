@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FlockOperation, flock};
 
+use crate::store::cannot_write;
 use crate::{Context, Error, Result};
 
 /// New content for a path. Until [`Self::commit`], the path has what it had.
@@ -35,7 +36,7 @@ enum Undo {
 impl Replacement {
     /// Fails if `path` cannot be written, or another process of ours is writing it.
     pub fn open(path: &Path) -> Result<Self> {
-        let cannot = || format!("cannot write {}", path.display());
+        let cannot = || cannot_write(path);
         let (file, created) = open_or_create(OpenOptions::new().write(true), path)?;
         let metadata = file.metadata().context(cannot)?;
         if !metadata.is_file() {
@@ -124,7 +125,7 @@ pub(super) fn open_or_create(options: &OpenOptions, path: &Path) -> Result<(File
         }
         file => file.map(|file| (file, true)),
     };
-    opened.context(|| format!("cannot write {}", path.display()))
+    opened.context(|| cannot_write(path))
 }
 
 /// Makes this process the only writer of `file`, until it is closed.

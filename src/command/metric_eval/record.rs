@@ -14,6 +14,7 @@ use crate::model::host::Host;
 use crate::model::sample::{Sample, Samples};
 use crate::model::select::Selection;
 use crate::model::text::parse_size;
+use crate::store::cannot_write;
 use crate::store::recording::{Folder, FolderOptions, FolderRecorder, Recorder};
 use crate::store::replacement::{Replacement, old_name};
 use crate::{Context, Error, Result};
@@ -191,10 +192,6 @@ pub fn shown(live: &Live, asked: &Selection) -> Selection {
     let mut shown = live.selection().clone();
     shown.retain(|metric| asked.metrics().iter().any(|it| it.name == metric.name));
     if shown.metrics().is_empty() { live.selection().clone() } else { shown }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
 }
 
 /// Notices when the wall clock is set, or the host has been suspended.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::input::ReplayArgs;
 use crate::command::cli::{self, tell};
 use crate::command::metrics_file::MetricsFiles;
+use crate::store::cannot_write;
 use crate::store::replacement::Replacement;
 use crate::view::report::Report;
 use crate::{Context, Error, Result};
@@ -44,7 +45,7 @@ pub fn run(args: Args) -> Result<u8> {
     let page = report.into_html();
     match file {
         Some(mut file) => (file.file().write_all(page.as_bytes()).and_then(|()| file.commit()))
-            .context(|| format!("cannot write {}", args.output.display()))?,
+            .context(|| cannot_write(&args.output))?,
         None => cli::print(|out| out.write_all(page.as_bytes()))?,
     }
     Ok(0)

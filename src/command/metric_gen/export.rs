@@ -7,6 +7,7 @@ use metrics_codegen::GeneratedFile;
 use super::for_perf::{ForPerf, TakenNames};
 use super::{Metrics, PerfTreeFlag};
 use crate::command::cli;
+use crate::store::cannot_write;
 use crate::{Context, Result};
 
 /// Write perf's JSON for each Zen model into DIR/arch/x86/amdzenN/
@@ -55,7 +56,7 @@ pub fn run(args: &Args) -> Result<u8> {
 pub fn write_all(files: &[GeneratedFile], folder: &Path) -> Result<usize> {
     let write = |file: &GeneratedFile| {
         let written = file.write_under(folder).map(usize::from);
-        written.context(|| format!("cannot write {}", folder.join(&file.path).display()))
+        written.context(|| cannot_write(&folder.join(&file.path)))
     };
     files.iter().map(write).sum()
 }

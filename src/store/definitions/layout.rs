@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use metrics_dsl::Diagnostic;
 
 use super::files::{self, Reader};
+use crate::store::cannot_write;
 use crate::{Context, Error, Result};
 
 /// A file that is not in the standard layout.
@@ -47,8 +48,7 @@ pub(crate) fn unformatted(paths: &[PathBuf]) -> Result<(Vec<Unformatted>, Vec<Di
 impl Unformatted {
     /// Replaces the file in one step, so that a full disk loses nothing. A link stays a link.
     pub fn rewrite(&self) -> Result<()> {
-        replace(&self.path, &self.formatted)
-            .context(|| format!("cannot write {}", self.path.display()))
+        replace(&self.path, &self.formatted).context(|| cannot_write(&self.path))
     }
 }
 

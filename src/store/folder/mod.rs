@@ -15,6 +15,7 @@ use super::replacement::lock;
 use super::segment::{Encoder, Start};
 use crate::model::host::Host;
 use crate::model::sample::{Header, Sample};
+use crate::store::cannot_write;
 use crate::{Context, Error, Result};
 use fold::Folding;
 use retention::{Finished, Segment};
@@ -251,8 +252,4 @@ impl fmt::Debug for FolderRecorder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FolderRecorder").field("folder", &self.folder).finish_non_exhaustive()
     }
-}
-
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
 }
