@@ -142,21 +142,27 @@ fn the_worked_pages_commands_mend_a_nic() {
 fn the_share_of_cpu_time_is_within_2_points_of_perfs() {
     let perf = test_support::rig_script("build-perf").join("perf-build/perf");
     let perf = perf.display();
+    let record = format!(
+        "{perf} record -q -a -g --kernel-callchains -e cpu-clock -F 211 -B -N --no-bpf-event --synth no --"
+    );
     let [_, ours, perfs] = boot(
         "--append iommu=pt --append swiotlb=force",
         [
+            // The load waits while the programs start, or it would starve the reads of their files.
             format!(
-                "exec >/dev/null 2>&1
-                 $(reads {DRIVE}) --bs=128k --time_based --runtime=200 & echo $! >load.pids
-                 for _ in 1 2; do chrt -i 0 sh -c 'while :; do :; done' & echo $! >>load.pids; done"
+                "exec >/dev/null 2>&1; {record} true
+                 $(reads {DRIVE}) --thread --bs=128k --time_based --runtime=300 & echo $! >load.pids
+                 until (($(awk '{{ print $1 }}' /sys/block/$(disk {DRIVE})/stat) > 200)); do sleep 0.2; done
+                 for _ in 1 2; do chrt -i 0 sh -c 'while :; do :; done' & echo $! >>load.pids; done
+                 kill -STOP $(<load.pids)"
             ),
             format!(
-                "{perf} record -q -a -g -e cpu-clock -F 211 -B -N --no-bpf-event --synth no -- \
-                 metric-eval -M lpm_dma_cpu_share --format json --timeout 12000"
+                "metric-eval -M lpm_dma_cpu_share --format json -- \
+                 sh -c \"kill -CONT $(xargs <load.pids); {record} sleep 12\""
             ),
             format!(
-                "kill $(<load.pids)
-                 {perf} report --stdio -g none --no-children --sort parent -p '^_*dma_(un)?map_'"
+                "kill -KILL $(<load.pids)
+                 {perf} report --stdio -g none --no-inline --no-children --sort parent -p '^_*dma_(un)?map_'"
             ),
         ],
     );
