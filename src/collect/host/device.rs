@@ -6,17 +6,17 @@ use std::path::{Path, PathBuf};
 
 use super::sysfs::{self, Sysfs};
 use super::vfio::{self, Holder};
-use crate::model::host::{Device, PciAddress};
+use crate::model::host::{Device, Domain, PciAddress};
 
-/// What is looked up once for all of a host's devices.
-pub(super) struct Inventory<'a> {
+/// Reads devices, with what is looked up once for all of a host's devices.
+pub(super) struct Reader<'a> {
     sysfs: &'a Sysfs,
     names: BTreeMap<PciAddress, Vec<String>>,
     aliases: BTreeMap<PciAddress, Vec<String>>,
     vfio_holders: Option<BTreeMap<PathBuf, Holder>>,
 }
 
-impl<'a> Inventory<'a> {
+impl<'a> Reader<'a> {
     pub fn new(sysfs: &'a Sysfs) -> Self {
         let (mut names, mut aliases) = (BTreeMap::new(), BTreeMap::new());
         for class in ["class/net", "class/block"].map(|class| sysfs.sys(class)) {
@@ -32,7 +32,11 @@ impl<'a> Inventory<'a> {
                 }
             }
         }
-        Self { sysfs, names, aliases, vfio_holders: None }
+        Self { names, aliases, ..Self::without_names(sysfs) }
+    }
+
+    pub fn without_names(sysfs: &'a Sysfs) -> Self {
+        Self { sysfs, names: BTreeMap::new(), aliases: BTreeMap::new(), vfio_holders: None }
     }
 
     /// The devices that `folder` links to, but for those in `except`, which is in order.
@@ -52,14 +56,30 @@ impl<'a> Inventory<'a> {
             };
             let is_interface = |name: &&String| self.sysfs.sys("class/net").join(name).exists();
             device.interface = device.names.iter().find(is_interface).cloned();
-            if let Some(holder) = device.is_passed_through().then(|| self.holder(&folder)).flatten()
-            {
-                (device.holder, device.guest) = (Some(holder.process), holder.guest);
-            }
+            self.find_holder(&folder, &mut device);
             device
         };
         let addresses = endpoints(folder, except).into_iter();
         addresses.filter(|address| except.binary_search(address).is_err()).map(device).collect()
+    }
+
+    /// Reads again what can change while a device keeps its driver: who holds it, and whether a
+    /// strict domain has been made lazy. `folder` links to it.
+    pub fn refresh(&mut self, folder: &Path, device: &mut Device) {
+        let is_strict = device.domain() == Some(Domain::Strict);
+        if is_strict || device.is_passed_through() {
+            let folder = folder.join(device.address.to_string());
+            if is_strict {
+                device.domain = sysfs::read(folder.join("iommu_group/type"));
+            }
+            self.find_holder(&folder, device);
+        }
+    }
+
+    fn find_holder(&mut self, folder: &Path, device: &mut Device) {
+        let holder = device.is_passed_through().then(|| self.holder(folder)).flatten();
+        (device.holder, device.guest) =
+            holder.map_or((None, None), |it| (Some(it.process), it.guest));
     }
 
     /// Who has the device's own VFIO file open, or else its group's.

@@ -11,10 +11,12 @@ mod settings;
 pub(crate) mod sysfs;
 pub(crate) mod topology;
 mod vfio;
+mod watch;
 
 pub(crate) use device::{endpoints, pci_function};
 pub use sysfs::Sysfs;
 pub use topology::online_cpus;
+pub(crate) use watch::HostWatch;
 
 use crate::model::driver::Driver;
 use crate::model::host::{CpuModel, Device, Host, Iommu, PciAddress};
@@ -26,14 +28,13 @@ impl Host {
     /// All that sysfs tells.
     pub fn discover(sysfs: &Sysfs) -> Result<Self> {
         let mut host = Self::outline(sysfs)?;
-        let mut inventory = device::Inventory::new(sysfs);
+        let mut reader = device::Reader::new(sysfs);
         for iommu in &mut host.iommus {
-            iommu.devices =
-                inventory.devices(&class_folder(sysfs, &iommu.name).join("devices"), &[]);
+            iommu.devices = reader.devices(&class_folder(sysfs, &iommu.name).join("devices"), &[]);
         }
         let mut known = Vec::from_iter(host.all_devices().map(|device| device.address));
         known.sort_unstable();
-        host.other_devices = inventory.devices(&sysfs.sys("bus/pci/devices"), &known);
+        host.other_devices = reader.devices(&sysfs.sys("bus/pci/devices"), &known);
         host.other_devices
             .retain(|it| !it.names.is_empty() || it.driver.is_some() && it.domain.is_some());
         host.settings = settings::read(sysfs);

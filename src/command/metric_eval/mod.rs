@@ -14,7 +14,6 @@ mod compare;
 mod diagnose;
 mod doctor;
 mod input;
-mod inventory;
 mod list;
 mod record;
 mod report;

@@ -1,10 +1,11 @@
 //! `metric-eval serve`: count until stopped, and let Prometheus scrape the counts.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::collect::count::Traffic;
-use crate::collect::host::Sysfs;
+use crate::collect::host::{HostWatch, Sysfs};
 use crate::collect::live::{Live, Options};
 use crate::command::cli::tell;
 use crate::command::metrics_file::MetricsFiles;
@@ -17,7 +18,6 @@ use crate::{Error, Result};
 
 use super::cgroups::CgroupArgs;
 use super::commentary::Commentary;
-use super::inventory::Inventory;
 use super::record::{RecordArgs, Recording, shown};
 
 /// Counting has stalled when a sample is this late.
@@ -64,6 +64,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let definitions = args.metrics_files.load()?;
     let catalogue = &*definitions.catalogue;
     let sysfs = Sysfs::system();
+    let mut watch = HostWatch::new(&sysfs);
     let host = Host::discover(&sysfs)?;
     let asked = match &args.metrics[..] {
         [] => Selection::overview(catalogue, &host.cpu),
@@ -93,11 +94,12 @@ pub fn run(args: &Args) -> Result<u8> {
             .with_help("drop --device and --per-device, or add a group such as `iommu` to -M"));
     }
 
-    let host = &live.header().host;
-    let exporter = Exporter::new(live.selection(), host, host.cpu.zen(catalogue), &devices)?;
+    let mut host = live.header().host.clone();
+    let exporter = Exporter::new(live.selection(), &host, host.cpu.zen(catalogue), &devices)?;
     let exporter = exporter.with_constants(&selection, live.header());
-    let mut exporter = if args.lean { exporter.lean() } else { exporter };
+    let exporter = if args.lean { exporter.lean() } else { exporter };
     let server = Server::start(args.listen, exporter.page())?;
+    let exporter = Arc::new(Mutex::new(exporter));
     let mut commentary = Commentary::new(args.verbose);
     commentary.follow(&live, &Division::Socket);
     live.start()?;
@@ -105,10 +107,11 @@ pub fn run(args: &Args) -> Result<u8> {
         destination.map(|it| it.start(&live, &shown(&live, &asked), false)).transpose()?;
     tell("listening", format_args!("http://{}/metrics", server.address()));
 
-    let (mut inventory, mut failure) = (Inventory::new(&sysfs), None);
+    let mut failure = None;
     while let Some(sample) = live.next_sample()? {
-        exporter.add(sample);
-        server.publish(exporter.page(), period + GRACE);
+        lock(&exporter).add(sample);
+        let scraped = exporter.clone();
+        server.publish_with(move |progress| lock(&scraped).text(progress), period + GRACE);
         // A full disk must not take the alerts down with the recording.
         let failed = recording.as_mut().and_then(|it| it.record(sample).err());
         match (std::mem::replace(&mut failure, failed), &failure) {
@@ -117,13 +120,17 @@ pub fn run(args: &Args) -> Result<u8> {
             _ => {}
         }
         commentary.follow(&live, &Division::Socket);
-        if let Some(host) = inventory.refresh() {
-            exporter.describe(&host);
+        if watch.follow(&mut host) {
+            lock(&exporter).describe(&host);
             recording.iter_mut().for_each(|recording| recording.describe(&host));
         }
     }
     let status = live.close();
     recording.map_or(Ok(()), Recording::finish).map(|()| status)
+}
+
+fn lock(exporter: &Mutex<Exporter>) -> MutexGuard<'_, Exporter> {
+    exporter.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

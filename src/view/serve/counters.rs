@@ -1,5 +1,6 @@
 //! The running total of each event.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use metrics_codegen::promql::series::{
@@ -7,6 +8,7 @@ use metrics_codegen::promql::series::{
 };
 use metrics_dsl::{Catalogue, Formula, Input, MetricDef, Missing, Models, Node};
 
+use super::Progress;
 use super::exposition::{Exposition, Labels, MetricType};
 use super::places::Places;
 use crate::analyze::evaluate::{Evaluator, Rows, ScopeRows};
@@ -46,6 +48,8 @@ struct Place {
 
 #[derive(Debug, Default)]
 struct Total {
+    /// The label of its event.
+    event: Labels,
     count: f64,
     seconds: f64,
     last: Last,
@@ -116,21 +120,24 @@ impl Counters {
             });
         }
         // Devices come and go by the hundred, so their totals go with them.
-        let labels: HashSet<_> = exported.iter().map(|scope| places.labels(scope)).collect();
-        self.devices.places.retain(|place, _| labels.contains(place));
+        let labels = Vec::from_iter(exported.iter().map(|scope| places.labels(scope)));
+        self.devices.places.retain(|place, _| labels.contains(&Cow::Borrowed(place)));
         exported
     }
 
     /// While counting has stalled, every coverage is 0.
-    pub fn write(&self, model: &Labels, is_stalled: bool, out: &mut Exposition) {
+    pub fn write(&self, model: &Labels, progress: Progress, out: &mut Exposition) {
+        let no_event = Labels::default();
         for family in [&self.parts, &self.devices, &self.cgroups] {
             let [mut counts, mut seconds, mut coverages] = [(); 3].map(|()| Vec::new());
             for (labels, place) in &family.places {
                 let mut least = None::<f64>;
-                for (event, total) in place.events.iter().filter(|it| it.1.last != Last::Gone) {
-                    let labels = labels.clone().with(EVENT, event).and(model);
+                for total in place.events.values().filter(|it| it.last != Last::Gone) {
+                    let labels = [labels, &total.event, model];
                     let coverage = match total.last {
-                        Last::Counted { coverage } if !is_stalled => Some(coverage),
+                        Last::Counted { coverage } if progress == Progress::Counting => {
+                            Some(coverage)
+                        }
                         _ => None,
                     };
                     if self.lean {
@@ -139,12 +146,12 @@ impl Counters {
                         least = Some(coverage.unwrap_or(0.0).min(least.unwrap_or(1.0)));
                         continue;
                     }
-                    counts.extend(coverage.map(|_| (labels.clone(), total.count)));
-                    seconds.extend(coverage.map(|_| (labels.clone(), total.seconds)));
+                    counts.extend(coverage.map(|_| (labels, total.count)));
+                    seconds.extend(coverage.map(|_| (labels, total.seconds)));
                     coverages.push((labels, coverage.unwrap_or(0.0)));
                 }
-                seconds.extend(least.map(|_| (labels.clone().and(model), place.seconds)));
-                coverages.extend(least.map(|least| (labels.clone().and(model), least)));
+                seconds.extend(least.map(|_| ([labels, &no_event, model], place.seconds)));
+                coverages.extend(least.map(|least| ([labels, &no_event, model], least)));
             }
             let help = "Events, as the sum of each interval's scaled count.";
             out.family(family.names.count, MetricType::Counter, help, counts);
@@ -174,11 +181,16 @@ impl Family {
             let rows = evaluator.rows();
             for scope in rows.scopes {
                 let labels = match scope.scope {
-                    Scope::All => Labels::default().with(SOCKET, &scope.name),
+                    Scope::All => Cow::Owned(Labels::default().with(SOCKET, &scope.name)),
                     _ => places.labels(&scope.scope),
                 };
-                if is_wanted(scope, self.places.contains_key(&labels)) {
-                    self.places.entry(labels).or_default().add(&rows, scope, lean);
+                let known = self.places.get_mut(&labels);
+                if is_wanted(scope, known.is_some()) {
+                    let place = match known {
+                        Some(place) => place,
+                        None => self.places.entry(labels.into_owned()).or_default(),
+                    };
+                    place.add(&rows, scope, lean);
                 }
             }
         }
@@ -208,7 +220,13 @@ impl Place {
         let shared = times.reduce(|first, next| next.and(first)).flatten();
         self.seconds += shared.unwrap_or(0.0);
         for (event, reading, coverage) in own {
-            let total = self.events.entry(event.to_owned()).or_default();
+            let total = match self.events.get_mut(event) {
+                Some(total) => total,
+                None => (self.events.entry(event.to_owned())).or_insert(Total {
+                    event: Labels::default().with(EVENT, event),
+                    ..Total::default()
+                }),
+            };
             let at_shared_time =
                 |(count, seconds): (f64, f64)| Some((count * (shared? / seconds), shared?));
             total.last = Last::Missing;

@@ -14,18 +14,12 @@ pub(super) struct Labels(String);
 
 impl Labels {
     /// Adds a label. To Prometheus an empty one is none.
-    pub fn with(self, name: &str, value: impl Display) -> Self {
-        match escaped(&value.to_string()).replace('"', "\\\"") {
-            value if value.is_empty() => self,
-            value => self.and(&Self(format!("{name}=\"{value}\""))),
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        let value = escaped(&value.to_string()).replace('"', "\\\"");
+        if !value.is_empty() {
+            let comma = if self.0.is_empty() { "" } else { "," };
+            self.0.extend([comma, name, "=\"", &value, "\""]);
         }
-    }
-
-    pub fn and(mut self, more: &Self) -> Self {
-        if !self.0.is_empty() && !more.0.is_empty() {
-            self.0.push(',');
-        }
-        self.0.push_str(&more.0);
         self
     }
 }
@@ -36,17 +30,17 @@ pub(super) enum MetricType {
     Gauge,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(super) struct Exposition(String);
 
 impl Exposition {
-    /// Writes the series of one name, and nothing if there are none.
-    pub fn family(
+    /// Writes the series of one name, and nothing if there are none. Their labels come in parts.
+    pub fn family<'l, const N: usize>(
         &mut self,
         name: &str,
         kind: MetricType,
         help: &str,
-        series: impl IntoIterator<Item = (Labels, f64)>,
+        series: impl IntoIterator<Item = ([&'l Labels; N], f64)>,
     ) {
         let kind = match kind {
             MetricType::Counter => "counter",
@@ -54,14 +48,17 @@ impl Exposition {
         };
         let series = series.into_iter().filter(|(_, value)| value.is_finite());
         // Writing to a string cannot fail.
-        for (at, (Labels(labels), value)) in series.enumerate() {
+        for (at, (parts, value)) in series.enumerate() {
             if at == 0 {
                 let _ = writeln!(self.0, "# HELP {name} {}\n# TYPE {name} {kind}", escaped(help));
             }
-            let _ = match &*labels {
-                "" => writeln!(self.0, "{name} {value}"),
-                _ => writeln!(self.0, "{name}{{{labels}}} {value}"),
-            };
+            self.0.push_str(name);
+            let mut before = "{";
+            for Labels(part) in parts.into_iter().filter(|part| !part.0.is_empty()) {
+                self.0.extend([std::mem::replace(&mut before, ","), part]);
+            }
+            self.0.push_str(if before == "," { "} " } else { " " });
+            let _ = writeln!(self.0, "{value}");
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The value of each metric in the last interval.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
 
 use metrics_codegen::promql::series::{COVERAGE, Gauge, METRIC};
 use metrics_dsl::MetricDef;
@@ -19,8 +20,10 @@ const INCONSISTENT: &str = "metric_eval_inconsistent";
 #[derive(Debug)]
 pub(super) struct Gauges {
     /// By socket first. Only its `all` is the host's.
-    evaluators: [Evaluator; 4],
+    evaluators: Mutex<[Evaluator; 4]>,
     metrics: Vec<Metric>,
+    /// It is evaluated only if it is scraped, which most intervals are not.
+    last: Option<Sample>,
 }
 
 #[derive(Debug)]
@@ -28,10 +31,9 @@ struct Metric {
     name: Labels,
     gauge: Gauge,
     help: String,
-    values: Vec<Value>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Value {
     level: &'static str,
     place: Labels,
@@ -60,15 +62,21 @@ impl Gauges {
             Division::Cgroups(Vec::new()),
         ];
         let evaluators = divisions.map(|division| Evaluator::new(selection, host, division));
-        Ok(Self { evaluators, metrics })
+        Ok(Self { evaluators: Mutex::new(evaluators), metrics, last: None })
     }
 
-    /// Of the devices, only those in `exported` get values.
-    pub fn add(&mut self, sample: &Sample, places: &Places, exported: &HashSet<Scope>) {
-        self.metrics.iter_mut().for_each(|metric| metric.values.clear());
+    pub fn add(&mut self, sample: &Sample) {
+        self.last = Some(sample.clone());
+    }
+
+    /// The values of each metric. Of the devices, only those in `exported` get any.
+    fn values(&self, places: &Places, exported: &HashSet<Scope>) -> Vec<Vec<Value>> {
+        let mut values = vec![Vec::new(); self.metrics.len()];
+        let Some(sample) = &self.last else { return values };
+        let mut evaluators = self.evaluators.lock().unwrap_or_else(PoisonError::into_inner);
         let is_used = [true, true, !exported.is_empty(), sample.plan.has_cgroups()];
         for (number, evaluator) in
-            self.evaluators.iter_mut().enumerate().filter(|(number, _)| is_used[*number])
+            evaluators.iter_mut().enumerate().filter(|(number, _)| is_used[*number])
         {
             evaluator.clear();
             evaluator.add(sample);
@@ -82,7 +90,7 @@ impl Gauges {
                     _ => continue,
                 };
                 let Ok(value) = row.value else { continue };
-                let place = places.labels(&scope.scope);
+                let place = places.labels(&scope.scope).into_owned();
                 let value = Value {
                     level,
                     place,
@@ -90,28 +98,30 @@ impl Gauges {
                     coverage: row.coverage,
                     is_inconsistent: row.is_inconsistent(),
                 };
-                self.metrics[row.metric].values.push(value);
+                values[row.metric].push(value);
             }
         }
+        values
     }
 
     /// Each level has a name of its own, so that no sum over a name counts anything twice.
-    pub fn write(&self, out: &mut Exposition) {
-        for Metric { gauge, help, values, .. } in &self.metrics {
+    pub fn write(&self, places: &Places, exported: &HashSet<Scope>, out: &mut Exposition) {
+        let values = self.values(places, exported);
+        let metrics = || self.metrics.iter().zip(&values);
+        for (Metric { gauge, help, .. }, values) in metrics() {
             for values in values.chunk_by(|a, b| a.level == b.level) {
-                let series =
-                    values.iter().map(|it| (it.place.clone(), gauge.in_base_unit(it.value)));
+                let series = values.iter().map(|it| ([&it.place], gauge.in_base_unit(it.value)));
                 out.family(&gauge.name(values[0].level), MetricType::Gauge, help, series);
             }
         }
-        let coverages = self.metrics.iter().flat_map(|metric| {
-            metric.values.iter().map(|it| (it.place.clone().and(&metric.name), it.coverage))
+        let coverages = metrics().flat_map(|(metric, values)| {
+            values.iter().map(|it| ([&it.place, &metric.name], it.coverage))
         });
         let help = "The share of the last interval in which the metric's least-counted input ran.";
         out.family(COVERAGE, MetricType::Gauge, help, coverages);
-        let marks = self.metrics.iter().flat_map(|metric| {
-            let marked = metric.values.iter().filter(|it| it.is_inconsistent);
-            marked.map(|it| (it.place.clone().and(&metric.name), 1.0))
+        let marks = metrics().flat_map(|(metric, values)| {
+            let marked = values.iter().filter(|it| it.is_inconsistent);
+            marked.map(|it| ([&it.place, &metric.name], 1.0))
         });
         let help =
             "1 where the metric's counts broke a relation in the last interval; else absent.";
@@ -125,7 +135,6 @@ impl Metric {
             name: Labels::default().with(METRIC, &metric.name),
             gauge: Gauge::of(metric),
             help: format!("{}: {}", metric.name, metric.description),
-            values: Vec::new(),
         }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::fmt;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use flate2::{Compression, write::GzEncoder};
@@ -18,8 +19,8 @@ use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinHandle;
 
-use super::Page;
 use super::exposition::CONTENT_TYPE;
+use super::{Page, Progress};
 use crate::{Error, Result};
 
 /// A new connection past this many closes the oldest, so idle peers can never shut a scraper out. A session
@@ -38,13 +39,14 @@ pub struct Server {
     latest: Latest,
 }
 
-#[derive(Clone, Debug)]
-struct Latest(Arc<Mutex<Snapshot>>);
+#[derive(Clone)]
+struct Latest(Arc<Mutex<Arc<Snapshot>>>);
 
-#[derive(Debug)]
+/// A page is written when it is first asked for, since most intervals are never scraped.
 struct Snapshot {
-    counting: Bytes,
-    stalled: Bytes,
+    write: Box<dyn Fn(Progress) -> String + Send + Sync>,
+    counting: OnceLock<Bytes>,
+    stalled: OnceLock<Bytes>,
     published: Instant,
     good_for: Duration,
 }
@@ -52,7 +54,7 @@ struct Snapshot {
 impl Server {
     /// Listens on `address`, and serves `page` until the next is published.
     pub fn start(address: SocketAddr, page: Page) -> Result<Self> {
-        let latest = Latest(Arc::new(Mutex::new(Snapshot::of(page, Duration::ZERO))));
+        let latest = Latest(Arc::new(Mutex::new(Snapshot::new(sides(page), Duration::ZERO))));
         let start = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let listener = runtime.block_on(async { listen(address) })?;
@@ -75,27 +77,55 @@ impl Server {
 
     /// Serves `page` from now on. If no other follows within `good_for`, counting has stalled.
     pub fn publish(&self, page: Page, good_for: Duration) {
-        *self.latest.lock() = Snapshot::of(page, good_for);
+        self.publish_with(sides(page), good_for);
+    }
+
+    /// As [`Self::publish`], for a page that `write` gives on the server's thread.
+    pub(crate) fn publish_with(
+        &self,
+        write: impl Fn(Progress) -> String + Send + Sync + 'static,
+        good_for: Duration,
+    ) {
+        *self.latest.lock() = Snapshot::new(write, good_for);
+    }
+}
+
+fn sides(page: Page) -> impl Fn(Progress) -> String {
+    move |progress| match progress {
+        Progress::Counting => page.counting.clone(),
+        Progress::Stalled => page.stalled.clone(),
     }
 }
 
 impl Snapshot {
-    fn of(page: Page, good_for: Duration) -> Self {
-        let (counting, stalled) = (page.counting.into(), page.stalled.into());
-        Self { counting, stalled, published: Instant::now(), good_for }
+    fn new(
+        write: impl Fn(Progress) -> String + Send + Sync + 'static,
+        good_for: Duration,
+    ) -> Arc<Self> {
+        let (write, (counting, stalled)) = (Box::new(write), Default::default());
+        Arc::new(Self { write, counting, stalled, published: Instant::now(), good_for })
     }
 }
 
 impl Latest {
-    fn lock(&self) -> MutexGuard<'_, Snapshot> {
+    fn lock(&self) -> MutexGuard<'_, Arc<Snapshot>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Shares the bytes, so the lock is held for no longer than it takes to count a reference.
     fn body(&self) -> Bytes {
-        let snapshot = self.lock();
-        let is_current = snapshot.published.elapsed() < snapshot.good_for;
-        if is_current { snapshot.counting.clone() } else { snapshot.stalled.clone() }
+        let snapshot = self.lock().clone();
+        let (progress, body) = if snapshot.published.elapsed() < snapshot.good_for {
+            (Progress::Counting, &snapshot.counting)
+        } else {
+            (Progress::Stalled, &snapshot.stalled)
+        };
+        body.get_or_init(|| (snapshot.write)(progress).into()).clone()
+    }
+}
+
+impl fmt::Debug for Latest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Latest").finish_non_exhaustive()
     }
 }
 

@@ -1,9 +1,10 @@
 //! The Prometheus exporter.
 //!
 //! The counting thread gives each sample to an [`Exporter`] and publishes its [`Page`]. The
-//! [`Server`] has a thread of its own, which only hands out the last page.
+//! [`Server`] has a thread of its own, which hands out the last page and touches no counter.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
 use metrics_codegen::promql::series::{
     DEVICE_INFO, DOMAIN, DRIVER, EVENT, HOST_CONSTANT, HOST_INFO, NAME, NAMES, UNAVAILABLE, ZEN,
@@ -21,7 +22,7 @@ pub use http::Server;
 
 use crate::Result;
 use crate::model::host::{Device, Host, IOMMU_MODE, PciAddress};
-use crate::model::sample::{Gap, Header, Sample};
+use crate::model::sample::{Gap, Header, Plan, Sample};
 use crate::model::scope::Scope;
 use crate::model::select::Selection;
 use counters::Counters;
@@ -50,9 +51,11 @@ pub struct Exporter {
     model: Labels,
     host: Labels,
     devices: Vec<DeviceInfo>,
-    constants: BTreeMap<String, f64>,
+    constants: BTreeMap<Labels, f64>,
     /// The events that the metrics read.
     events: BTreeSet<String>,
+    /// The plan that `unavailable` and `places` have followed.
+    plan: Option<Arc<Plan>>,
     unavailable: Vec<Labels>,
     places: Places,
     /// The devices that have series.
@@ -80,6 +83,13 @@ pub struct Page {
     pub stalled: String,
 }
 
+/// Whether samples still come in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    Counting,
+    Stalled,
+}
+
 impl Exporter {
     /// An exporter for samples that count each IOMMU of `host` as a whole, and `devices` besides.
     /// Where the samples follow the busiest devices, each has series for as long as it is followed.
@@ -97,6 +107,7 @@ impl Exporter {
             devices: Vec::new(),
             constants: BTreeMap::new(),
             events: events.map(str::to_owned).collect(),
+            plan: None,
             unavailable: Vec::new(),
             places: Places::of(host),
             exported: HashSet::new(),
@@ -122,8 +133,8 @@ impl Exporter {
             .iter()
             .flat_map(|it| [&it.formula].into_iter().chain(&it.threshold));
         let inputs = formulas.flat_map(Formula::inputs);
-        self.constants =
-            inputs.filter_map(|it| constant_name(it).zip(header.constant(it))).collect();
+        let labels = |input| Some(Labels::default().with(NAME, constant_name(input)?));
+        self.constants = inputs.filter_map(|it| labels(it).zip(header.constant(it))).collect();
         self
     }
 
@@ -148,48 +159,55 @@ impl Exporter {
 
     /// Takes the next interval.
     pub fn add(&mut self, sample: &Sample) {
-        let gaps = sample.plan.gaps.iter();
+        if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
+            self.follow(&sample.plan);
+        }
+        self.exported = self.counters.add(sample, &self.places);
+        self.gauges.iter_mut().for_each(|gauges| gauges.add(sample));
+    }
+
+    fn follow(&mut self, plan: &Arc<Plan>) {
+        let gaps = plan.gaps.iter();
         let nowhere = gaps.filter(|gap| gap.source.is_none() && self.events.contains(&gap.event));
         let labels = |gap: &Gap| {
             Labels::default().with(EVENT, &gap.event).with("reason", gap.refusal.missing)
         };
         self.unavailable = nowhere.map(labels).collect();
-        self.places.follow(&sample.plan);
-        self.exported = self.counters.add(sample, &self.places);
-        self.gauges.iter_mut().for_each(|it| it.add(sample, &self.places, &self.exported));
+        self.places.follow(plan);
+        self.plan = Some(plan.clone());
     }
 
     /// The series after the last interval.
     pub fn page(&self) -> Page {
-        let mut counting = self.info();
-        let mut stalled = counting.clone();
-        self.counters.write(&self.model, false, &mut counting);
-        self.counters.write(&self.model, true, &mut stalled);
-        let help = "1 for an event that was asked for, and that this host cannot count.";
-        let unavailable = self.unavailable.iter().map(|labels| (labels.clone(), 1.0));
-        counting.family(UNAVAILABLE, MetricType::Gauge, help, unavailable);
-        self.gauges.iter().for_each(|gauges| gauges.write(&mut counting));
-        Page { counting: counting.into(), stalled: stalled.into() }
+        Page { counting: self.text(Progress::Counting), stalled: self.text(Progress::Stalled) }
+    }
+
+    /// One side of [`Self::page`].
+    pub(crate) fn text(&self, progress: Progress) -> String {
+        let mut out = self.info();
+        self.counters.write(&self.model, progress, &mut out);
+        if progress == Progress::Counting {
+            let help = "1 for an event that was asked for, and that this host cannot count.";
+            let unavailable = self.unavailable.iter().map(|labels| ([labels], 1.0));
+            out.family(UNAVAILABLE, MetricType::Gauge, help, unavailable);
+            self.gauges.iter().for_each(|it| it.write(&self.places, &self.exported, &mut out));
+        }
+        out.into()
     }
 
     fn info(&self) -> Exposition {
         let mut out = Exposition::default();
         let help = "The host, and metric-eval's version.";
-        out.family(HOST_INFO, MetricType::Gauge, help, [(self.host.clone(), 1.0)]);
-        let constants =
-            self.constants.iter().map(|(name, value)| (Labels::default().with(NAME, name), *value));
-        out.family(
-            HOST_CONSTANT,
-            MetricType::Gauge,
-            "A literal or other constant that a formula reads.",
-            constants,
-        );
+        out.family(HOST_INFO, MetricType::Gauge, help, [([&self.host], 1.0)]);
+        let help = "A literal or other constant that a formula reads.";
+        let constants = self.constants.iter().map(|(name, value)| ([name], *value));
+        out.family(HOST_CONSTANT, MetricType::Gauge, help, constants);
         let is_listed = |it: &&DeviceInfo| {
             !self.counters.lean
                 || it.is_in_use
                 || self.exported.contains(&Scope::Device(it.address))
         };
-        let devices = self.devices.iter().filter(is_listed).map(|it| (it.labels.clone(), 1.0));
+        let devices = self.devices.iter().filter(is_listed).map(|it| ([&it.labels], 1.0));
         out.family(DEVICE_INFO, MetricType::Gauge, "The devices behind each IOMMU.", devices);
         out
     }

@@ -1,5 +1,6 @@
 //! The labels that say where a value is from.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use metrics_codegen::promql::series::{CGROUP, DEVICE, IOMMU, SOCKET, UNKNOWN_SOCKET};
@@ -32,22 +33,22 @@ impl Places {
     pub fn follow(&mut self, plan: &Plan) {
         for source in plan.counting_sources().filter(|source| source.is_iommu()) {
             let Some(address) = source.device else { continue };
-            let labels = self.labels(&Scope::Pmu(source.pmu.clone())).with(DEVICE, address);
-            self.0.insert(Scope::Device(address), labels);
+            let labels = self.labels(&Scope::Pmu(source.pmu.clone())).into_owned();
+            self.0.insert(Scope::Device(address), labels.with(DEVICE, address));
         }
     }
 
     /// The labels of a scope. The host as a whole has none.
-    pub fn labels(&self, scope: &Scope) -> Labels {
-        match (scope, self.0.get(scope)) {
-            (_, Some(labels)) => labels.clone(),
+    pub fn labels(&self, scope: &Scope) -> Cow<'_, Labels> {
+        Cow::Owned(match (scope, self.0.get(scope)) {
+            (_, Some(labels)) => return Cow::Borrowed(labels),
             (Scope::Socket(socket), _) => of_socket(Some(*socket)),
             (Scope::UnknownSocket, _) => of_socket(None),
             (Scope::Pmu(name), _) => of_socket(None).with(IOMMU, name),
             (Scope::Device(address), _) => of_socket(None).with(DEVICE, address),
             (Scope::Cgroup(path), _) => Labels::default().with(CGROUP, path),
             _ => Labels::default(),
-        }
+        })
     }
 }
 

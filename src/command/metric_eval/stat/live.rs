@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::collect::count::Traffic;
-use crate::collect::host::Sysfs;
+use crate::collect::host::{HostWatch, Sysfs};
 use crate::collect::live::{Live, Options};
 use crate::collect::process::ChildOutput;
 use crate::model::host::Host;
@@ -19,7 +19,6 @@ use super::sink::Sink;
 use super::{Args, open_output};
 use crate::command::cli::tell;
 use crate::command::metric_eval::commentary::Commentary;
-use crate::command::metric_eval::inventory::Inventory;
 use crate::command::metric_eval::record::{Recording, shown};
 use crate::command::metrics_file::Definitions;
 
@@ -30,6 +29,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let sysfs = Sysfs::system();
     let names_devices =
         args.record.path().is_some() || args.scope.is_of_iommus() || args.scope.is_of_instances();
+    let mut watch = args.record.is_folder().then(|| HostWatch::new(&sysfs));
     let mut host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
     if args.scope.needs_topology() || args.record.path().is_some() {
         host.read_topology(&sysfs);
@@ -95,7 +95,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
 
     // When one output fails, the other still gets all that was counted.
     let (mut recorded, mut printed) = (Ok(()), Ok(()));
-    let mut inventory = Inventory::new(&sysfs);
+    let mut host = live.header().host.clone();
     let mut count = || -> Result<()> {
         while let Some(sample) = live.next_sample()? {
             sink.add(sample);
@@ -117,8 +117,8 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
                 break;
             }
             commentary.follow(&live, &division);
-            if let Some(recording) = recording.as_mut().filter(|_| args.record.is_folder()) {
-                inventory.refresh().iter().for_each(|host| recording.describe(host));
+            if watch.as_mut().is_some_and(|watch| watch.follow(&mut host)) {
+                recording.iter_mut().for_each(|recording| recording.describe(&host));
             }
         }
         Ok(())
