@@ -11,7 +11,7 @@ use super::{Probe, exact, is_in_use, listed, of_device, of_host, owned};
 use crate::collect::host::{Sysfs, sysfs};
 use crate::model::event::{Fact, Refusal};
 use crate::model::host::{Device, Host, PciAddress};
-use crate::model::sample::{Gap, Group, Plan, Reading, Source};
+use crate::model::sample::{Gap, Group, Plan, Reading, Source, Target};
 
 /// How many devices have their driver and domain read again in one interval.
 const REFRESHED: usize = 64;
@@ -35,6 +35,8 @@ pub(super) struct Devices {
     sysfs: Sysfs,
     statistics: Option<Statistics>,
     facts: Vec<Fact>,
+    /// The target of the facts' sources, if not that of the statistics'.
+    fact_target: Option<Target>,
     /// The devices that have groups of their own; `None` for all.
     apart: Option<Vec<PciAddress>>,
     devices: Vec<Device>,
@@ -50,6 +52,7 @@ pub(super) struct Devices {
 struct Sum {
     source: Source,
     members: Range<usize>,
+    /// Whether any member has an interface or a disk.
     has_statistics: bool,
 }
 
@@ -65,6 +68,7 @@ impl Devices {
             sysfs: sysfs.clone(),
             statistics: (facts.len() < events.len()).then(|| Statistics::new(sysfs)),
             facts,
+            fact_target: None,
             apart,
             devices: Vec::new(),
             small_pages: BTreeMap::new(),
@@ -80,7 +84,15 @@ impl Devices {
     fn list(&mut self, host: &Host) -> bool {
         let with_statistics = self.statistics.as_ref().map(Statistics::totals).unwrap_or_default();
         let behind = host.iommus.iter().map(|it| (Source::devices_of(it), &it.devices));
-        let others = Some((of_host("device"), &host.other_devices)).filter(|it| !it.1.is_empty());
+        let (mut outside, has_iommus) = (of_host("device"), !host.iommus.is_empty());
+        if has_iommus {
+            outside.target = Target::Uncore(0);
+        }
+        // A total is missing if one source lacks an event that others with its kind of target have.
+        // Every IOMMU has facts but only some have statistics, so the two get different kinds.
+        self.fact_target = has_iommus.then_some(Target::Merged(0));
+        let others = Some((outside, &host.other_devices)).filter(|it| !it.1.is_empty());
+        let has_statistics = |device: &Device| with_statistics.contains_key(&device.address);
         let (mut devices, mut sums) = (Vec::new(), Vec::new());
         for (source, members) in behind.chain(others) {
             let first = devices.len();
@@ -89,12 +101,13 @@ impl Devices {
                     sums.push(Sum {
                         source: of_device("device", device.address),
                         members: devices.len()..devices.len() + 1,
-                        has_statistics: with_statistics.contains_key(&device.address),
+                        has_statistics: has_statistics(device),
                     });
                 }
                 devices.push(device.clone());
             }
-            sums.push(Sum { source, members: first..devices.len(), has_statistics: true });
+            let has_statistics = devices[first..].iter().any(has_statistics);
+            sums.push(Sum { source, members: first..devices.len(), has_statistics });
         }
         if self.facts.contains(&Fact::SmallPages) {
             let holders: BTreeSet<u32> = devices.iter().filter_map(Device::holder_pid).collect();
@@ -129,22 +142,36 @@ impl Devices {
 
 impl Probe for Devices {
     fn enter_in(&self, plan: &mut Plan) {
+        let gaps = |source: Option<&Source>, cause: &str| {
+            statistics::EVENTS.map(|event| Gap {
+                event: event.to_owned(),
+                source: source.cloned(),
+                refusal: Refusal::new(Missing::NoPmu, cause),
+            })
+        };
         for Sum { source, has_statistics, .. } in &self.sums {
             if !self.facts.is_empty() {
                 let events = self.facts.iter().map(|fact| fact.event().to_owned());
-                plan.groups.push(Group::new(source.clone(), events.collect()));
+                let target = self.fact_target.unwrap_or(source.target);
+                plan.groups.push(Group::new(Source { target, ..source.clone() }, events.collect()));
             }
             match self.statistics {
                 Some(_) if *has_statistics => {
                     plan.groups.push(Group::new(source.clone(), owned(&statistics::EVENTS)));
                 }
-                Some(_) => plan.gaps.extend(statistics::EVENTS.map(|event| Gap {
-                    event: event.to_owned(),
-                    source: Some(source.clone()),
-                    refusal: Refusal::new(Missing::NoPmu, "some devices have no interface or disk"),
-                })),
-                None => {}
+                // An empty group gives the IOMMU a missing value, and leaves it out of its
+                // socket's sum. A gap would make that sum missing too, on nearly every server.
+                Some(_) if source.summed_iommu().is_some() => {
+                    plan.groups.push(Group::new(source.clone(), Vec::new()));
+                }
+                Some(_) if source.device.is_some() => {
+                    plan.gaps.extend(gaps(Some(source), "some devices have no interface or disk"));
+                }
+                _ => {}
             }
+        }
+        if self.statistics.is_some() && !self.sums.iter().any(|sum| sum.has_statistics) {
+            plan.gaps.extend(gaps(None, "no PCI device has an interface or a disk"));
         }
     }
 
@@ -157,21 +184,28 @@ impl Probe for Devices {
         if !self.facts.is_empty() {
             self.refresh();
         }
+        // The facts' time is rounded as their counts are, so that one device reads as exactly 1.
+        let wall_ms = wall_ns.div_ceil(1_000_000);
         for Sum { source, members, has_statistics } in &self.sums {
             let members = || self.devices[members.clone()].iter();
             let milliseconds = |fact: &Fact| {
-                let holding = members().filter(|device| self.holds(*fact, device));
-                holding.count() as u64 * wall_ns.div_ceil(1_000_000)
+                members().filter(|device| self.holds(*fact, device)).count() as u64 * wall_ms
             };
             if !self.facts.is_empty() {
-                readings.push(Some(exact(wall_ns, self.facts.iter().map(milliseconds))));
+                let counts = self.facts.iter().map(milliseconds);
+                readings.push(Some(exact(wall_ms * 1_000_000, counts)));
             }
-            if let Some(work) = work.as_ref().filter(|_| *has_statistics) {
-                let parts = members().filter_map(|device| work.get(&device.address).copied());
-                // A device whose interface has left our namespace does work that we cannot see.
-                let of_none = source.device.is_none().then_some([0; 3]);
-                let total = parts.reduce(statistics::sum).unwrap_or(of_none);
-                readings.push(total.map(|total| exact(wall_ns, total)));
+            match &work {
+                Some(work) if *has_statistics => {
+                    // No part is left where the only interface has moved to another namespace.
+                    let parts = members().filter_map(|device| work.get(&device.address).copied());
+                    let total = parts.reduce(statistics::sum).flatten();
+                    readings.push(total.map(|total| exact(wall_ns, total)));
+                }
+                Some(_) if source.summed_iommu().is_some() => {
+                    readings.push(Some(exact(wall_ns, [])));
+                }
+                _ => {}
             }
         }
         self.unlisted_ns += wall_ns;
@@ -200,6 +234,63 @@ mod tests {
     use test_support::Scratch;
 
     use super::*;
+    use crate::analyze::evaluate::Evaluator;
+    use crate::model::builtin::builtin_all;
+    use crate::model::sample::Sample;
+    use crate::model::scope::Division;
+    use crate::model::select::Selection;
+
+    #[test]
+    fn an_iommu_without_statistics_is_missing_and_in_no_sum() {
+        let tree = Scratch::new("");
+        let sysfs = Sysfs::at(tree.path("sys"), tree.path("proc"));
+        let iommu = |number: u32, socket: u32, driver: &str| {
+            let address = format!("0000:2{number}:00.0");
+            tree.link(&format!("sys/bus/pci/devices/{address}/driver"), driver);
+            serde_json::json!({"name": format!("amd_iommu_{number}"), "socket": socket, "node": socket,
+                "devices": [{"address": address, "driver": driver, "names": [], "aliases": []}]})
+        };
+        let iommus = vec![iommu(0, 0, "ice"), iommu(1, 0, "vfio-pci"), iommu(2, 1, "amdgpu")];
+        let host =
+            Host { iommus: serde_json::from_value(iommus.into()).unwrap(), ..Host::default() };
+        tree.link("sys/class/net/eth0", "sys/devices/0000:20:00.0/net/eth0");
+        let send =
+            |packets| tree.write("proc/net/dev", format!("eth0: 0 {packets} 0 0 0 0 0 0 0 0 0 0"));
+        send(0);
+        let mut devices =
+            Devices::new(&sysfs, &host, &[statistics::EVENTS[1], Fact::Vfio.event()], None);
+        let mut plan = Plan::default();
+        devices.enter_in(&mut plan);
+        // 2.5 ms, in which one device must still count as one.
+        let mut sample = Sample { end_ns: 2_500_000, plan: plan.into(), ..Sample::default() };
+        send(25);
+        devices.read(sample.end_ns, &mut sample.readings);
+
+        let names = ["lpm_device_operations_per_sec".into(), "lpm_devices_vfio".into()];
+        let selection = Selection::named(builtin_all(), &host.cpu, &names).unwrap();
+        let values = |division| {
+            let mut evaluator = Evaluator::new(&selection, &host, division);
+            evaluator.add(&sample);
+            let rows = evaluator.rows();
+            let values = |at: usize| Vec::from_iter(rows.scopes.iter().map(|it| it.rows[at].value));
+            [values(0), values(1)]
+        };
+        let (busy, none) = (Ok(10_000.0), Err(Missing::NoPmu));
+        for division in [Division::Iommu, Division::EachDevice] {
+            assert_eq!(values(division.clone())[1], [0.0, 1.0, 0.0, 1.0].map(Ok), "{division:?}");
+            assert_eq!(values(division)[0], [busy, none, none, busy]);
+        }
+        assert_eq!(values(Division::Socket), [[busy, none, busy], [1.0, 0.0, 1.0].map(Ok)]);
+
+        // The interface moves to another namespace.
+        tree.write("proc/net/dev", "");
+        for _ in 0..2 {
+            let mut readings = Vec::new();
+            devices.read(1_000_000, &mut readings);
+            let mut groups = sample.plan.groups.iter().zip(readings);
+            assert!(groups.all(|(it, reading)| (it.events.len() == 3) == reading.is_none()));
+        }
+    }
 
     #[test]
     fn a_guest_that_starts_later_is_found_with_the_size_of_its_pages() {
