@@ -14,6 +14,9 @@ use crate::model::sample::{Group, Plan, Reading};
 
 pub(super) const EVENTS: [&str; 2] = ["log/io_page_faults/", "log/command_timeouts/"];
 
+/// Other messages can hold a process's name, which any user may choose.
+const DRIVERS: [&str; 3] = ["AMD-Vi: ", "DMAR: ", "arm-smmu"];
+
 /// For each event, the words of AMD's, Intel's and Arm's drivers.
 const WORDS: [&[&str]; 2] = [
     &[
@@ -96,8 +99,9 @@ impl Probe for Log {
 /// The event that a record of `/dev/kmsg` is, and the device that it names.
 fn classify(record: &str) -> Option<(usize, Option<PciAddress>)> {
     let (fields, text) = record.lines().next()?.split_once(';')?;
-    // From 8 on it is a program's message, which may quote anything.
+    // A priority of 8 or more marks a message from user space, which may quote anything.
     fields.split(',').next()?.parse::<u32>().ok().filter(|priority| *priority < 8)?;
+    DRIVERS.iter().find(|driver| text.contains(*driver))?;
     let event = WORDS.iter().position(|words| words.iter().any(|word| text.contains(word)))?;
     let words = text.split([' ', '[', ']', '=']).map(|word| word.trim_end_matches(':'));
     Some((event, words.filter_map(|word| word.parse().ok()).next_back()))
@@ -124,7 +128,9 @@ mod tests {
                 Some((0, device)),
             ),
             ("AMD-Vi: Completion-Wait loop timed out", Some((1, None))),
+            ("arm-smmu-v3 arm-smmu-v3.0.auto: CMD_SYNC timeout at 0x00000001", Some((1, None))),
             ("ice 0000:21:00.1: link is up", None),
+            ("] fault addr [4242]: segfault at 0 ip 0 sp 0 error 14", None),
         ] {
             assert_eq!(
                 classify(&format!("3,812,5000,-;{text}\n SUBSYSTEM=pci\n")),

@@ -47,7 +47,7 @@ impl Probes {
     ) -> Self {
         let mut probes = Self::default();
         let sysfs = resolver.sysfs().clone();
-        // An outline of the host has no devices.
+        // `Host::outline` reads neither devices nor settings, so no settings means no devices yet.
         let needs_devices =
             host.settings.is_empty() && events.iter().any(|it| it.starts_with("device/"));
         let discovered = needs_devices.then(|| Host::discover(&sysfs).ok()).flatten();

@@ -20,12 +20,13 @@ use crate::model::event::{Access, Refusal};
 use crate::model::host::Host;
 use crate::model::sample::{Group, Plan, Reading};
 
-/// Samples per second: of all CPUs together, and the least and most of each.
-const TOTAL_RATE: u64 = 4000;
-const CPU_RATES: (u64, u64) = (19, 199);
+/// Samples per second, over all CPUs and on each one.
+const TOTAL_HZ: u64 = 4000;
+const MIN_CPU_HZ: u64 = 19;
+const MAX_CPU_HZ: u64 = 199;
 /// Only shares are taken of the samples, so the true clock rate does not matter.
 const CYCLES_PER_NS: u64 = 3;
-/// Each buffer holds about this time's deepest call chains, and is emptied as often.
+/// How often the ring buffers are emptied. They are sized for that long of deep call chains.
 const DRAIN_PERIOD: Duration = Duration::from_millis(200);
 const BYTES_PER_HZ: usize = 256;
 
@@ -42,7 +43,7 @@ impl Profile {
         let cpus = host.cpus.len() as u64;
         let _ = allow_descriptors(cpus + 512);
         // Odd, so that it does not keep step with the timer tick.
-        let hz = (TOTAL_RATE / cpus.max(1)).clamp(CPU_RATES.0, CPU_RATES.1) | 1;
+        let hz = (TOTAL_HZ / cpus.max(1)).clamp(MIN_CPU_HZ, MAX_CPU_HZ) | 1;
         let period_ns = 1_000_000_000 / hz;
         let cycles = (abi::PERF_TYPE_HARDWARE, abi::PERF_COUNT_HW_CPU_CYCLES);
         let clock = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_CPU_CLOCK);

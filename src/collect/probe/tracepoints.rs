@@ -18,9 +18,10 @@ use crate::model::sample::{Gap, Group, Plan, Reading};
 
 /// The kernel tries every device's filter each time that the tracepoint fires.
 const MOST_DEVICES: usize = 8;
-/// Following another device opens every counter again, so it must be clearly busier, and that
-/// happens at most once in this time.
-const BUSIER: (u64, u64) = (2, 100);
+/// Following another device reopens every counter. So it must do this many times the operations of
+/// the quietest followed device, plus this margin, and changes are at least this far apart.
+const BUSIER_FACTOR: u64 = 2;
+const BUSIER_MARGIN: u64 = 100;
 const SETTLING_NS: u64 = 10_000_000_000;
 
 #[derive(Debug)]
@@ -28,7 +29,7 @@ pub(super) struct ByDevice {
     sysfs: Sysfs,
     /// Each tracepoint, and its field that holds the device's name.
     events: Vec<(Event, &'static str)>,
-    /// Those that are counted come first.
+    /// The first [`MOST_DEVICES`] are counted.
     devices: Vec<PciAddress>,
     statistics: Statistics,
     settling_ns: u64,
@@ -111,7 +112,7 @@ impl ByDevice {
         let work = self.statistics.advance();
         let busy = |device: &PciAddress| operations(&work, device).unwrap_or(0);
         let (followed, others) = self.devices.split_at(MOST_DEVICES);
-        let bar = BUSIER.0 * followed.iter().map(busy).min().unwrap_or(0) + BUSIER.1;
+        let bar = BUSIER_FACTOR * followed.iter().map(busy).min().unwrap_or(0) + BUSIER_MARGIN;
         let is_due = self.settling_ns == 0 && others.iter().any(|device| busy(device) > bar);
         if is_due {
             self.devices.sort_by_key(|device| Reverse(busy(device)));
@@ -147,7 +148,7 @@ impl Probe for ByDevice {
     }
 
     fn start(&mut self) {
-        // One that does not start reads no enabled time.
+        // A group that fails to start reads no enabled time, which makes its values missing.
         self.groups.iter_mut().flatten().for_each(|(group, _)| drop(group.start()));
     }
 
