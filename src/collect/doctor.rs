@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use metrics_dsl::{Catalogue, Missing};
+use metrics_dsl::{Catalogue, Input, Missing};
 
 use crate::Result;
 use crate::collect::count::{Request, Session, Subject};
-use crate::collect::event::{Tracefs, paranoid_level};
+use crate::collect::event::{Resolver, Tracefs, paranoid_level};
 use crate::collect::host::Sysfs;
+use crate::model::event::name::key;
 use crate::model::event::{Access, Refusal};
 use crate::model::host::{Domain, DomainTypes, Host, IOMMU_MODE, IOMMU_PMU, Iommu};
 use crate::model::notice::{Notice, Severity};
-use crate::model::sample::Plan;
+use crate::model::sample::{Header, Plan};
 use crate::model::scope::Scope;
 use crate::model::select::{EventSet, Selection};
 use crate::model::text::Printable;
@@ -39,7 +40,7 @@ impl Checkup {
     /// Opens the events of every metric that the CPU is offered, and closes them again.
     pub fn of(sysfs: &Sysfs, catalogue: &Catalogue) -> Result<Self> {
         let host = Host::discover(sysfs)?;
-        let selection = Selection::everything(catalogue, &host.cpu);
+        let selection = metrics_of_host(sysfs, catalogue, &host);
         let open = |subject| {
             let request = Request { subject, ..Request::default() };
             Session::open(sysfs, &host, catalogue, &selection, request)
@@ -171,21 +172,17 @@ impl Checkup {
     /// Which groups can be counted, and for the others, why not.
     fn groups(&mut self, selection: &Selection, system: &Plan, on_command: &Plan) {
         let (everywhere, own) = (EventSet::counted_by(system), EventSet::counted_by(on_command));
-        let mut verdicts: BTreeMap<&str, (bool, bool, bool)> = BTreeMap::new();
+        let mut members: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         for metric in selection.metrics() {
-            for group in metric.groups.iter() {
-                let (all, some, some_own) = verdicts.entry(group).or_insert((true, false, false));
-                *all &= everywhere.suffices_for(metric);
-                *some |= everywhere.suffices_for(metric);
-                *some_own |= own.suffices_for(metric);
-            }
+            metric.groups.iter().for_each(|group| members.entry(group).or_default().push(metric));
         }
         let mut by_verdict: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-        for (group, verdict) in verdicts {
-            let verdict = match verdict {
-                (true, ..) => (0, "can be counted"),
-                (_, true, _) => (1, "can be counted in part"),
-                (.., true) => (2, "can be counted in part, for a command only"),
+        for (group, metrics) in members {
+            let counted = |by: &EventSet| metrics.iter().filter(|it| by.suffices_for(it)).count();
+            let verdict = match (counted(&everywhere), counted(&own)) {
+                (all, _) if all == metrics.len() => (0, "can be counted"),
+                (1.., _) => (1, "can be counted in part"),
+                (_, 1..) => (2, "can be counted in part, for a command only"),
                 _ => (3, "cannot be counted"),
             };
             by_verdict.entry(verdict).or_default().push(group);
@@ -194,16 +191,27 @@ impl Checkup {
             self.add("groups", rank == 0, format!("{verdict}: {}", groups.join(", ")));
         }
         let gaps = system.gaps.iter().filter(|gap| gap.refusal.missing != Missing::NoPermission);
-        let causes = gaps.filter(|gap| !self.explained.contains(&gap.refusal)).map(|gap| match gap
-            .refusal
-            .missing
-        {
+        let gaps = gaps.filter(|gap| !self.explained.contains(&gap.refusal));
+        let causes = BTreeSet::from_iter(gaps.map(|gap| match gap.refusal.missing {
             Missing::NoPmu => gap.refusal.cause.clone(),
             _ => format!("{}: {}", gap.event, gap.refusal.cause),
-        });
-        let causes: BTreeSet<String> = causes.collect();
+        }));
         self.more(causes);
     }
+}
+
+/// Every metric of the CPU, without the `has_event` branches that this kernel does not take.
+fn metrics_of_host(sysfs: &Sysfs, catalogue: &Catalogue, host: &Host) -> Selection {
+    let mut selection = Selection::everything(catalogue, &host.cpu);
+    let mut resolver = Resolver::new(sysfs.clone(), catalogue, host.cpu.zen(catalogue));
+    let mut header = Header { host: host.clone(), ..Header::default() };
+    for input in selection.inputs() {
+        if let Input::HasEvent(name) = input {
+            header.has_event.insert(key(name), resolver.has_event(name));
+        }
+    }
+    selection.specialise(&header);
+    selection
 }
 
 /// Anyone may read the statistics of devices, so those do not show what `perf_event_open` allows.

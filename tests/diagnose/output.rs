@@ -72,6 +72,15 @@ fn any_user_gets_a_verdict_on_this_host_and_the_commands_status() {
     assert!(json_lines(&run.stdout).last().unwrap()["verdict"].is_string());
 }
 
+/// A kernel has `dma_map_page` or `dma_map_phys`, and the metrics need only one of them.
+#[test]
+fn doctor_asks_for_no_tracepoint_of_another_kernel() {
+    let said = scratch_with("").run("doctor").stdout;
+    let lacks = |name| said.contains(&format!("dma:{name}: this kernel has no such tracepoint"));
+    assert_eq!(lacks("dma_map_page"), lacks("dma_map_sg"), "{said}");
+    assert!(!lacks("dma_map_phys"), "{said}");
+}
+
 #[test]
 fn doctor_fails_on_request_where_no_iommu_can_be_measured() {
     let folder = scratch_with("");
