@@ -87,6 +87,25 @@ fn short_bursts_add_up() {
 }
 
 #[test]
+fn walks_that_move_between_devices_add_up_on_their_iommu() {
+    let run = Recording::full().then(20, &[(NIC, HEALTHY)]);
+    let run = run.then(2, &[(NIC, WALKS)]).then(2, &[(DRIVE, WALKS)]);
+    Report::replayed(&run.text())
+        .assert_is("problem", &[("page-walks", NIC), ("page-walks", DRIVE)]);
+}
+
+#[test]
+fn many_warnings_do_not_crowd_out_an_error() {
+    // What the copies add to their IOMMU.
+    let copies = ("copies", "mem_trans_total=420e6 page_tbl_read_tot=210e6");
+    let run = Recording::full().with_copies_of_the_nic(70).then(5, &[(NIC, WALKS), copies]);
+    let run = run.then(1, &[(NIC, WALKS), copies, (DRIVE, "command_timeouts=1")]);
+    let report = Report::replayed(&run.text());
+    assert_eq!(report.findings[0]["finding"], "command-timeouts");
+    assert_eq!(report.verdict["omitted"], true);
+}
+
+#[test]
 fn no_device_is_unbound_on_a_guess() {
     let whole = Recording::of(|pmu, of_device| pmu == "amd_iommu_0" && !of_device);
     let report = Report::replayed(&whole.then(5, &[(NIC, WALKS)]).text());

@@ -33,6 +33,7 @@ pub struct Recording {
     pub header: Value,
     /// Each group's device and events.
     groups: Vec<(Option<&'static str>, Vec<&'static str>)>,
+    plan: Vec<Value>,
     lines: String,
     seconds: u64,
 }
@@ -88,8 +89,30 @@ impl Recording {
                 groups.push((device, events));
             }
         }
-        let lines = format!("{}\n", json!({"plan": {"groups": plan, "gaps": []}}));
-        Self { header, groups, lines, seconds: 0 }
+        Self { header, groups, plan, lines: String::new(), seconds: 0 }
+    }
+
+    /// Moves the drive behind a second IOMMU, whose counters always read 0.
+    pub fn with_dead_iommu(mut self) -> Self {
+        let iommus = self.header["host"]["iommus"].as_array_mut().unwrap();
+        let drive = iommus[0]["devices"].as_array_mut().unwrap().remove(1);
+        iommus.push(json!({"name": "amd_iommu_1", "socket": 0, "node": 0, "devices": [drive]}));
+        let mut group = self.plan[0].clone();
+        group["source"]["pmu"] = json!("amd_iommu_1");
+        self.plan.push(group);
+        self.groups.push((Some("no device"), self.groups[0].1.clone()));
+        self
+    }
+
+    /// Adds so many devices, each with the counts of the NIC's IOMMU events.
+    pub fn with_copies_of_the_nic(mut self, count: usize) -> Self {
+        for number in 0..count {
+            let mut group = self.plan[1].clone();
+            group["source"]["device"] = json!(format!("0000:{:02x}:00.0", 0x40 + number));
+            self.plan.push(group);
+            self.groups.push(self.groups[1].clone());
+        }
+        self
     }
 
     /// Adds so many seconds, in each of which these devices have these counts, given as
@@ -121,7 +144,8 @@ impl Recording {
 
     pub fn text(&self) -> String {
         let first = json!({"format": "metric-eval recording", "version": 1, "header": self.header});
-        format!("{first}\n{}{}\n", self.lines, json!({"end": {"samples": self.seconds}}))
+        let plan = json!({"plan": {"groups": self.plan, "gaps": []}});
+        format!("{first}\n{plan}\n{}{}\n", self.lines, json!({"end": {"samples": self.seconds}}))
     }
 }
 

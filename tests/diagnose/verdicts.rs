@@ -60,6 +60,15 @@ fn counters_that_stay_at_0_under_load_are_not_believed() {
 }
 
 #[test]
+fn a_busy_iommu_does_not_vouch_for_one_that_stays_at_0() {
+    let whole = Recording::of(|pmu, of_device| pmu != "amd_iommu_0" || !of_device);
+    let counts = [(NIC, HEALTHY), (DRIVE, "lazy=1000 operations=9e5")];
+    let report = Report::replayed(&whole.with_dead_iommu().then(10, &counts).text());
+    report.assert_is("cannot-tell", &[]);
+    assert!(report.unseen().contains(&"translations"), "{report:#?}");
+}
+
+#[test]
 fn a_recording_of_other_events_tells_nothing() {
     let fixture = test_support::checkout().join("tests/fixtures/recording-v1.jsonl");
     let report = Report::replayed(&std::fs::read_to_string(fixture).unwrap());

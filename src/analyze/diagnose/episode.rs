@@ -7,6 +7,7 @@ use metrics_dsl::finding::{Command, FindingDef, Severity};
 use super::finding::{Evidence, Finding, fill};
 use super::judge::{Judge, Judgement, held_at_start};
 use crate::analyze::evaluate::Evaluator;
+use crate::analyze::survey::add_new;
 use crate::model::driver::CLOCK_PROFILE;
 use crate::model::host::{Device, PciAddress};
 use crate::model::sample::Sample;
@@ -27,11 +28,11 @@ pub(super) struct Episode {
     evidence: Evaluator,
     is_clock_profile: bool,
     /// The scope's device, or those within it that are not ruled out.
-    devices: BTreeMap<PciAddress, Suspect>,
+    devices: BTreeMap<PciAddress, Candidate>,
 }
 
 #[derive(Debug, Default)]
-struct Suspect {
+struct Candidate {
     /// Its translations, or else its operations.
     activity: f64,
     /// The commands whose condition it has met.
@@ -76,7 +77,7 @@ impl Episode {
         };
         for device in within {
             let answers = judgement.of(device);
-            let activity = answers.and_then(|it| it.rates[0].or(it.rates[2]));
+            let activity = answers.and_then(|it| it.translated.or(it.operations));
             let is_candidate = match (answers.and_then(|it| it.holds[self.definition]), activity) {
                 (Some(holds), _) => holds,
                 (None, Some(rate)) => rate > IDLE_SHARE * judge.min_rate,
@@ -85,21 +86,18 @@ impl Episode {
             if !is_candidate {
                 continue;
             }
-            let suspect = self.devices.entry(device.address).or_default();
-            suspect.activity += activity.unwrap_or(0.0);
+            let candidate = self.devices.entry(device.address).or_default();
+            candidate.activity += activity.unwrap_or(0.0);
             let is_sure = matches!(self.scope, Scope::Device(_));
-            let commands = finding.commands.iter().enumerate();
-            for (at, command) in commands.filter(|(_, it)| is_sure || tests_the_cause(it, finding))
-            {
-                let mut told = answers.iter().flat_map(|it| &it.applies);
-                let applies =
-                    match (&command.condition, told.find(|it| it.0 == (self.definition, at))) {
-                        (None, _) => true,
-                        (_, Some((_, applies))) => *applies,
-                        (Some(condition), None) => held_at_start(condition, device, &host.kernel),
-                    };
-                suspect.commands.extend(applies.then_some(at));
-            }
+            let applies = |(at, command): &(usize, &Command)| {
+                let known = answers.and_then(|it| it.applies.get(&(self.definition, *at)).copied());
+                let holds =
+                    |test| known.unwrap_or_else(|| held_at_start(test, device, &host.kernel));
+                (is_sure || tests_the_cause(command, finding))
+                    && command.condition.as_ref().is_none_or(holds)
+            };
+            let commands = finding.commands.iter().enumerate().filter(applies);
+            candidate.commands.extend(commands.map(|(at, _)| at));
         }
     }
 
@@ -119,22 +117,22 @@ impl Episode {
             })
         });
 
-        let mut suspects = Vec::from_iter(&self.devices);
-        suspects.sort_by(|a, b| b.1.activity.total_cmp(&a.1.activity));
-        let suspects =
-            suspects.into_iter().filter_map(|(address, it)| Some((host.device(*address)?, it)));
-        let suspects: Vec<_> = suspects.take(MOST_CANDIDATES).collect();
-        let for_device = |(device, suspect): &(&Device, &Suspect)| {
-            suspect.commands.iter().find_map(|at| fill(&definition.commands[*at], Some(device)))
+        let mut candidates = Vec::from_iter(&self.devices);
+        candidates.sort_by(|a, b| b.1.activity.total_cmp(&a.1.activity));
+        let candidates =
+            candidates.into_iter().filter_map(|(address, it)| Some((host.device(*address)?, it)));
+        let candidates: Vec<_> = candidates.take(MOST_CANDIDATES).collect();
+        let for_device = |(device, candidate): &(&Device, &Candidate)| {
+            candidate.commands.iter().find_map(|at| fill(&definition.commands[*at], Some(device)))
         };
-        let mut commands: Vec<String> = suspects.iter().filter_map(for_device).collect();
-        commands.dedup();
+        let mut commands = Vec::new();
+        add_new(&mut commands, candidates.iter().filter_map(for_device));
         if commands.is_empty() {
             let general = definition.commands.iter().filter(|it| it.condition.is_none());
             commands.extend(general.filter_map(|it| fill(it, None)).next());
         }
         let mut named: Vec<String> =
-            suspects.iter().map(|(device, _)| device.to_string()).collect();
+            candidates.iter().map(|(device, _)| device.to_string()).collect();
         let subject = match self.scope {
             Scope::Device(_) => named.pop(),
             Scope::All => Some("the host".to_owned()),

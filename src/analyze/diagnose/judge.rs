@@ -6,7 +6,7 @@ use metrics_dsl::finding::{FindingDef, Level, MIN_RATE};
 use metrics_dsl::{Definitions, Formula, Input, MetricDef, Number, Scratch};
 
 use super::level_of;
-use super::needs::{ACTIVITY, bare_metric, evidence_of, rate_of};
+use super::needs::{OPERATIONS, TRANSLATED, UNTRANSLATED, bare_metric, evidence_of, rate_of};
 use crate::analyze::evaluate::{Evaluator, ScopeRows};
 use crate::model::event::Fact;
 use crate::model::host::Device;
@@ -21,8 +21,9 @@ enum Question {
     Holds(usize, Level),
     /// Whether this finding's command applies to a device.
     Applies(usize, usize),
-    /// The rate of this one of [`ACTIVITY`].
-    Rate(usize),
+    TranslatedRate,
+    UntranslatedRate,
+    OperationRate,
     IsIdentity,
 }
 
@@ -30,7 +31,7 @@ enum Question {
 pub(super) struct Judge {
     pub header: Header,
     pub findings: Vec<FindingDef>,
-    /// For each finding.
+    /// The metrics that each finding shows.
     pub evidence: Vec<Selection>,
     pub min_rate: f64,
     /// One for the devices, and one for the IOMMUs and the host.
@@ -44,15 +45,17 @@ pub(super) struct Judgement {
     pub scopes: BTreeMap<Scope, Answers>,
 }
 
-/// What it showed of one scope. `None` is what could not be told.
+/// What a window showed of one scope. `None` is unknown.
 #[derive(Debug, Default)]
 pub(super) struct Answers {
-    /// For each finding.
+    /// Whether each finding holds.
     pub holds: Vec<Option<bool>>,
-    /// By finding and command, where it could be told.
-    pub applies: Vec<((usize, usize), bool)>,
-    /// For each of [`ACTIVITY`].
-    pub rates: [Option<f64>; 3],
+    /// Whether a command applies, by the positions of its finding and of itself.
+    pub applies: BTreeMap<(usize, usize), bool>,
+    /// DMA requests, and the devices' packets and disk I/Os, per second.
+    pub translated: Option<f64>,
+    pub untranslated: Option<f64>,
+    pub operations: Option<f64>,
     pub is_identity: Option<bool>,
 }
 
@@ -128,8 +131,11 @@ impl Judge {
 }
 
 fn questions(findings: &[FindingDef], of_devices: bool) -> Vec<(Question, Formula)> {
-    let rates = ACTIVITY.iter().enumerate().map(|(at, event)| (Question::Rate(at), rate_of(event)));
-    let mut questions: Vec<_> = rates.collect();
+    let mut questions = vec![
+        (Question::TranslatedRate, rate_of(TRANSLATED)),
+        (Question::UntranslatedRate, rate_of(UNTRANSLATED)),
+        (Question::OperationRate, rate_of(OPERATIONS)),
+    ];
     questions.extend(of_devices.then(|| (Question::IsIdentity, rate_of(Fact::Identity.event()))));
     for (number, finding) in findings.iter().enumerate() {
         let conditions =
@@ -158,8 +164,12 @@ fn answer(
                 *answers.holds[finding].get_or_insert(false) |= value != 0.0;
             }
             Question::Holds(..) => {}
-            Question::Applies(finding, at) => answers.applies.push(((finding, at), value != 0.0)),
-            Question::Rate(at) => answers.rates[at] = Some(value),
+            Question::Applies(finding, at) => {
+                answers.applies.insert((finding, at), value != 0.0);
+            }
+            Question::TranslatedRate => answers.translated = Some(value),
+            Question::UntranslatedRate => answers.untranslated = Some(value),
+            Question::OperationRate => answers.operations = Some(value),
             Question::IsIdentity => answers.is_identity = Some(value != 0.0),
         }
     }
@@ -180,7 +190,7 @@ impl Judgement {
     }
 }
 
-/// A condition on a device's facts alone, as they were at the start. A recording may have no more.
+/// Judges a condition by the device's facts in the header, for recordings without `device` events.
 pub(super) fn held_at_start(condition: &Formula, device: &Device, kernel: &str) -> bool {
     let value = condition.evaluate(&mut Scratch::default(), |at| {
         let fact = match &condition.inputs()[at] {

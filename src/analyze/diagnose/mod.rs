@@ -1,6 +1,6 @@
 //! From samples to findings and a verdict. A live run and a recording take the same path.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use metrics_dsl::Definitions;
 use metrics_dsl::finding::{Level, Severity};
@@ -21,7 +21,7 @@ use crate::model::sample::{Header, Sample};
 use crate::model::scope::Scope;
 use episode::Episode;
 use judge::{Judge, Judgement};
-use unseen::Blindness;
+use unseen::Coverage;
 use verdict::Traffic;
 
 /// Samples are judged together until they span about a second.
@@ -31,7 +31,7 @@ const MOST_WINDOW_SAMPLES: usize = 1000;
 const HOLD_NS: u64 = 2_900_000_000;
 /// A finding that comes back within this time has not ended.
 const PAUSE_NS: u64 = 10_000_000_000;
-/// Beyond these, findings are only counted.
+/// Limits on the episodes of one severity that are open at once, and on those that have ended.
 const MOST_OPEN: usize = 64;
 const MOST_ENDED: usize = 1000;
 
@@ -45,9 +45,11 @@ pub(crate) struct Diagnosis {
     ended: Vec<Finding>,
     /// For how long each finding has held in each scope, over all its episodes.
     held_ns: BTreeMap<(usize, Scope), u64>,
+    /// The same, plus the time in which it held there but was reported for a scope within.
+    held_within_ns: BTreeMap<(usize, Scope), u64>,
     has_omitted: bool,
     traffic: Traffic,
-    blindness: Blindness,
+    coverage: Coverage,
     /// From the first sample's start to the last one's end.
     span: Option<(u64, u64)>,
 }
@@ -61,9 +63,10 @@ impl Diagnosis {
             open: BTreeMap::new(),
             ended: Vec::new(),
             held_ns: BTreeMap::new(),
+            held_within_ns: BTreeMap::new(),
             has_omitted: false,
             traffic: Traffic::new(min_rate),
-            blindness: Blindness::default(),
+            coverage: Coverage::default(),
             span: None,
         }
     }
@@ -75,7 +78,7 @@ impl Diagnosis {
             self.end_episodes(u64::MAX);
         }
         self.span = Some((self.span.map_or(sample.start_ns, |span| span.0), sample.end_ns));
-        self.blindness.see_plan(&sample.plan);
+        self.coverage.see_plan(&sample.plan);
         let start_ns = self.window.first().unwrap_or(sample).start_ns;
         let is_full = sample.end_ns.saturating_sub(start_ns) >= WINDOW_NS;
         if is_full && self.window.is_empty() {
@@ -98,10 +101,20 @@ impl Diagnosis {
         self.end_episodes(start_ns);
         let judgement = self.judge.judge(window);
         self.traffic.add(&judgement, &self.judge);
-        self.blindness.see(&judgement);
-        for (finding, scope) in self.unexplained(&judgement) {
+        self.coverage.see(&judgement);
+        let unexplained = self.unexplained(&judgement);
+        for (finding, scope) in judgement.holding() {
+            if unexplained.iter().any(|it| it.0 == finding && is_within(it.1, scope, self.host())) {
+                let held_ns = self.held_within_ns.entry((finding, scope.clone())).or_default();
+                *held_ns = held_ns.saturating_add(judgement.length_ns);
+            }
+        }
+        for (finding, scope) in unexplained {
             let key = (finding, scope.clone());
-            if self.open.len() == MOST_OPEN && !self.open.contains_key(&key) {
+            // Counted by severity, so that many warnings cannot crowd an error out.
+            let severity = |finding: usize| self.judge.findings[finding].severity;
+            let alike = self.open.keys().filter(|it| severity(it.0) == severity(finding));
+            if !self.open.contains_key(&key) && alike.count() == MOST_OPEN {
                 self.has_omitted = true;
                 continue;
             }
@@ -126,8 +139,7 @@ impl Diagnosis {
     /// Whether the first is the second in a finer scope, or its cause in an overlapping one.
     fn explains(&self, (first, here): (usize, &Scope), (second, there): (usize, &Scope)) -> bool {
         let (findings, host) = (&self.judge.findings, self.host());
-        let overlaps =
-            || here == there || is_inside(here, there, host) || is_inside(there, here, host);
+        let overlaps = || is_within(here, there, host) || is_within(there, here, host);
         match first == second {
             true => is_inside(here, there, host),
             false => findings[second].unless.contains(&findings[first].name) && overlaps(),
@@ -159,14 +171,28 @@ impl Diagnosis {
         finding.severity == Severity::Error || held_ns.is_some_and(|ns| *ns >= self.hold_ns())
     }
 
+    /// Whether it lasted in a scope around its own, as when an IOMMU's walks move between devices.
+    fn has_lasted_around(&self, finding: &Finding) -> bool {
+        self.held_within_ns.iter().any(|((definition, scope), held_ns)| {
+            *definition == finding.definition
+                && *held_ns >= self.hold_ns()
+                && is_within(&finding.scope, scope, self.host())
+        })
+    }
+
     /// What has been found so far, worst first.
     pub fn findings(&mut self) -> Vec<Finding> {
         // The last window may be a sliver, which holds too little to tell.
         let recent_ns = self.span.map_or(0, |(_, end)| end.saturating_sub(WINDOW_NS));
         let open = self.open.values_mut().map(|it| it.finding(&self.judge, it.end_ns >= recent_ns));
         let mut all: Vec<Finding> = open.chain(self.ended.iter().cloned()).collect();
-        all.retain(|finding| self.has_lasted(finding));
-        // A device is told apart a moment after its IOMMU, or by another event.
+        let lasting = all.iter().filter(|it| self.has_lasted(it));
+        let lasting = BTreeSet::from_iter(lasting.map(|it| it.definition));
+        all.retain(|it| match lasting.contains(&it.definition) {
+            true => self.has_lasted(it),
+            false => self.has_lasted_around(it),
+        });
+        // The search finds a device a moment after its IOMMU shows a finding, so times may differ.
         let is_explained = |one: &Finding| {
             all.iter().any(|other| {
                 other.start_ns <= one.start_ns.saturating_add(HOLD_NS)
@@ -204,7 +230,7 @@ impl Diagnosis {
 
     /// What could not be looked at, and why.
     pub fn unseen(&self) -> Vec<Unseen> {
-        self.blindness.list(&self.judge, &self.traffic)
+        self.coverage.list(&self.judge, &self.traffic)
     }
 
     /// From the first sample's start to the last one's end, and the time that the samples cover.
@@ -225,6 +251,10 @@ fn level_of(scope: &Scope) -> Option<Level> {
         Scope::All => Some(Level::Host),
         _ => None,
     }
+}
+
+fn is_within(part: &Scope, whole: &Scope, host: &Host) -> bool {
+    part == whole || is_inside(part, whole, host)
 }
 
 /// Whether `part` is a smaller scope within `whole`.

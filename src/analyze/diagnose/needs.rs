@@ -11,11 +11,10 @@ use crate::model::event::Fact;
 use crate::model::host::CpuModel;
 use crate::model::select::Selection;
 
+// The events that a verdict rests on.
 pub(crate) const OPERATIONS: &str = "device/operations/";
-
-/// What a verdict rests on: translated requests, untranslated ones, and the devices' operations.
-pub(crate) const ACTIVITY: [&str; 3] =
-    ["amd_iommu/mem_trans_total/", "amd_iommu/mem_pass_untrans/", OPERATIONS];
+pub(super) const TRANSLATED: &str = "amd_iommu/mem_trans_total/";
+pub(super) const UNTRANSLATED: &str = "amd_iommu/mem_pass_untrans/";
 
 impl Selection {
     /// Metrics that read every event which the findings and the verdict need on `cpu`.
@@ -38,7 +37,7 @@ impl Selection {
             })
         };
         let events = formulas().flat_map(|(_, formula)| formula.events());
-        for event in events.chain(ACTIVITY).chain([Fact::Identity.event()]) {
+        for event in events.chain([TRANSLATED, UNTRANSLATED, OPERATIONS, Fact::Identity.event()]) {
             if !reads(&metrics, event) {
                 let is_of_it =
                     |it: &&MetricDef| it.models.contains(zen) && it.formula.events().eq([event]);
@@ -73,8 +72,9 @@ impl Selection {
     }
 }
 
-/// The metrics that a finding shows. perf's output names no model, so any is better than none.
-pub(crate) fn evidence_of<'d>(
+/// The metrics that a finding shows. Where none fits the CPU model, as in perf's output, which
+/// names no model, another model's definition is taken.
+pub(super) fn evidence_of<'d>(
     finding: &'d FindingDef,
     definitions: &'d Definitions,
     zen: Option<Zen>,

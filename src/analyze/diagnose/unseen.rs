@@ -1,6 +1,7 @@
 //! What a diagnosis could not look at, and why.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::Arc;
 
 use metrics_dsl::finding::Level;
@@ -24,8 +25,16 @@ pub(crate) struct Unseen {
     pub help: Option<String>,
 }
 
+impl fmt::Display for Unseen {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.what.join(", "), self.cause)?;
+        self.help.iter().try_for_each(|help| write!(f, " ({help})"))
+    }
+}
+
+/// Which events were counted and which findings were judged, over a run.
 #[derive(Debug, Default)]
-pub(super) struct Blindness {
+pub(super) struct Coverage {
     plan: Option<Arc<Plan>>,
     /// By the event's key.
     counted: BTreeSet<String>,
@@ -35,7 +44,7 @@ pub(super) struct Blindness {
     judged: BTreeSet<(usize, bool)>,
 }
 
-impl Blindness {
+impl Coverage {
     pub fn see_plan(&mut self, plan: &Arc<Plan>) {
         if self.plan.replace(plan.clone()).is_some_and(|last| Arc::ptr_eq(&last, plan)) {
             return;
@@ -55,12 +64,16 @@ impl Blindness {
 
     pub fn list(&self, judge: &Judge, traffic: &Traffic) -> Vec<Unseen> {
         let mut list: Vec<Unseen> = Vec::new();
-        let mut add = |what: String, (cause, help): (String, Option<String>)| match list
+        let mut add = |what: &str, cause: &str, help: Option<&str>| match list
             .iter_mut()
             .find(|it| it.cause == cause)
         {
-            Some(known) => known.what.push(what),
-            None => list.push(Unseen { what: vec![what], cause, help }),
+            Some(known) => known.what.push(what.into()),
+            None => list.push(Unseen {
+                what: vec![what.into()],
+                cause: cause.into(),
+                help: help.map(Into::into),
+            }),
         };
         for (at, finding) in judge.findings.iter().enumerate() {
             let [as_whole, by_device] = [false, true].map(|it| self.judged.contains(&(at, it)));
@@ -75,31 +88,32 @@ impl Blindness {
                 .flat_map(|it| it.events())
                 .map(key)
                 .filter(|it| !self.counted.contains(it));
-            let why = match Vec::from_iter(lacking).as_slice() {
+            let (cause, help) = match Vec::from_iter(lacking).as_slice() {
                 // An IOMMU without traffic has no device to look at.
                 [] if !traffic.was_busy() && !traffic.is_uncounted() => continue,
                 [] if as_whole => ("no single device was counted".to_owned(), None),
                 [] => ("there was no valid reading".to_owned(), None),
                 lacking => self.cause(lacking, judge),
             };
-            add(format!("{}{}", finding.name, if as_whole { " by device" } else { "" }), why);
+            let what = format!("{}{}", finding.name, if as_whole { " by device" } else { "" });
+            add(&what, &cause, help.as_deref());
         }
         if self.is_clock_profile {
             let cause = "there is no core PMU, so the share of CPU time is a lower bound";
-            add("CPU time with interrupts off".to_owned(), (cause.to_owned(), None));
+            add("CPU time with interrupts off", cause, None);
         }
         if traffic.is_uncounted() && traffic.peak_rate.is_some() {
             let cause = "some IOMMU gave no valid count for over a tenth of the time";
-            add("translations".to_owned(), (cause.to_owned(), None));
+            add("translations", cause, None);
         }
         if traffic.is_judged_in_part() {
             let cause = "they were not counted for over a tenth of the busy time";
-            add("some walks and invalidations".to_owned(), (cause.to_owned(), None));
+            add("some walks and invalidations", cause, None);
         }
         if traffic.contradicted_ns > traffic.total_ns / 10 {
             let cause = "the counters show fewer translations than the devices did operations";
-            let help = "`metric-eval selftest DISK` tries the counters";
-            add("translations".to_owned(), (cause.to_owned(), Some(help.to_owned())));
+            let help = "`metric-eval selftest DISK` tests the counters";
+            add("translations", cause, Some(help));
         }
         list
     }

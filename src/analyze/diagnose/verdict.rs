@@ -6,7 +6,7 @@ use metrics_dsl::finding::{Level, Severity};
 
 use super::judge::{Answers, Judge, Judgement};
 use crate::model::event::Fact;
-use crate::model::host::{Host, PciAddress};
+use crate::model::host::{Device, Host, PciAddress};
 use crate::model::scope::Scope;
 
 /// A device is busy above this share of the floor, in operations. Each takes many requests.
@@ -43,7 +43,7 @@ impl Verdict {
     }
 }
 
-/// For how long there was what kind of traffic.
+/// How long the run spent in each state of traffic.
 #[derive(Debug, Default)]
 pub(super) struct Traffic {
     min_rate: f64,
@@ -84,15 +84,24 @@ impl Traffic {
             if has_iommus { matches!(scope, Scope::Pmu(_)) } else { *scope == Scope::All }
         };
         let iommus = || judgement.scopes.iter().filter(|it| is_iommu(it.0)).map(|it| it.1);
-        let busy = || iommus().filter(|it| above(it.rates[0], 1.0));
-        let uncounted = iommus().next().is_none() || iommus().any(|it| it.rates[0].is_none());
+        let busy = || iommus().filter(|it| above(it.translated, 1.0));
+        let uncounted = iommus().next().is_none() || iommus().any(|it| it.translated.is_none());
         let mut unjudged = busy().any(|it| !is_judged(it));
-        let mut untranslated = iommus().any(|it| above(it.rates[1], 1.0));
+        let mut untranslated = iommus().any(|it| above(it.untranslated, 1.0));
         let mut contradicted = false;
 
-        for device in judge.header.host.all_devices() {
+        let host = &judge.header.host;
+        // Its own IOMMU where that is counted apart, so that a busy one hides no dead counter.
+        let has_busy_iommu = |device: &Device| {
+            let own = host.devices().find(|(_, it)| it.address == device.address);
+            match own.and_then(|(iommu, _)| judgement.scopes.get(&Scope::Pmu(iommu.name.clone()))) {
+                Some(own) => above(own.translated, 1.0),
+                None => busy().next().is_some(),
+            }
+        };
+        for device in host.all_devices() {
             let Some(answers) = judgement.of(device) else { continue };
-            let [_, passed, operations] = answers.rates;
+            let Answers { untranslated: passed, operations, .. } = *answers;
             if answers.is_identity.unwrap_or_else(|| Fact::Identity.holds(device)) {
                 if above(passed, 1.0) || above(operations, BUSY_SHARE) {
                     untranslated = true;
@@ -101,11 +110,11 @@ impl Traffic {
             } else {
                 unjudged |= uncounted && above(operations, BUSY_SHARE);
                 // Each operation needs a translation. Statistics can lag, so there is a margin.
-                contradicted |= !uncounted && busy().next().is_none() && above(operations, 2.0);
+                contradicted |= !uncounted && above(operations, 2.0) && !has_busy_iommu(device);
             }
         }
         self.peak_rate =
-            iommus().filter_map(|it| it.rates[0]).chain(self.peak_rate).reduce(f64::max);
+            iommus().filter_map(|it| it.translated).chain(self.peak_rate).reduce(f64::max);
         for (time, applies) in [
             (&mut self.total_ns, true),
             (&mut self.judged_ns, !unjudged && busy().next().is_some()),
@@ -123,7 +132,7 @@ impl Traffic {
         self.total_ns == 0 || self.uncounted_ns > self.total_ns / 10
     }
 
-    /// Whether the IOMMUs were judged, but not for over a tenth of the busy time.
+    /// Whether the IOMMUs were judged for some of the busy time, but for under nine tenths of it.
     pub fn is_judged_in_part(&self) -> bool {
         self.judged_ns > 0 && self.unjudged_ns > self.judged_ns / 9
     }

@@ -83,7 +83,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let (mut diagnosis, header, status) = match args.input.open()? {
         Some(mut replay) => {
             let needed = Selection::for_diagnosis(&definitions, &replay.header().host.cpu);
-            // The conditions at each level, and the evidence.
+            // Memory for two evaluators at each level: the conditions, and the evidence.
             let levels = [Division::EachDevice, Division::Iommu, Division::Socket];
             replay.bound(&[&needed], &[levels.clone(), levels].concat())?;
             let diagnosis = diagnose(&mut replay, &definitions, args, &ProgressBar::hidden())?;

@@ -13,7 +13,7 @@ pub(crate) enum Markup {
     Markdown,
 }
 
-/// One without lines is not shown.
+/// What a field holds. A field with no lines is left out.
 pub(super) enum Value<'a> {
     Text(&'a str),
     Lines(&'a [String]),

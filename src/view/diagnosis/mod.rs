@@ -9,6 +9,7 @@ pub(crate) use json::write_json;
 pub(crate) use markup::Markup;
 
 use crate::analyze::diagnose::{Diagnosis, Evidence, Finding, Verdict};
+use crate::analyze::survey::add_new;
 use crate::model::sample::Header;
 use crate::model::text::Short;
 use crate::model::wall_clock::WallClock;
@@ -40,11 +41,8 @@ pub(crate) fn write(
         text.iter().try_for_each(|text| markup.field(out, label, Value::Text(text)))?;
     }
     for device in untranslated {
-        markup.field(
-            out,
-            "Identity",
-            Value::Text(&format!("{device} is busy, and not translated")),
-        )?;
+        let text = format!("{device} is busy, and not translated");
+        markup.field(out, "Identity", Value::Text(&text))?;
     }
 
     by_name(&findings).iter().try_for_each(|kind| write_kind(kind, header, markup, out))?;
@@ -53,10 +51,7 @@ pub(crate) fn write(
     if !unseen.is_empty() || diagnosis.has_omitted() {
         markup.heading(out, "Not seen", None)?;
     }
-    for unseen in unseen {
-        let help = unseen.help.map(|help| format!(" ({help})")).unwrap_or_default();
-        markup.item(out, &format!("{}: {}{help}", unseen.what.join(", "), unseen.cause))?;
-    }
+    unseen.iter().try_for_each(|unseen| markup.item(out, &unseen.to_string()))?;
     if diagnosis.has_omitted() {
         markup.item(out, "further findings: there are more than are kept (try --from and --to)")?;
     }
@@ -73,6 +68,13 @@ pub(super) fn by_name(findings: &[Finding]) -> Vec<Vec<&Finding>> {
         }
     }
     groups
+}
+
+/// Their commands, each once.
+pub(super) fn commands<'f>(findings: &[&'f Finding]) -> Vec<&'f str> {
+    let mut commands = Vec::new();
+    add_new(&mut commands, findings.iter().filter_map(|it| it.command.as_deref()));
+    commands
 }
 
 pub(super) fn when(finding: &Finding, header: &Header) -> String {
@@ -101,21 +103,14 @@ fn write_kind(
         markup.field(out, "Evidence", Value::Lines(&Vec::from_iter(evidence.map(figure))))?;
     }
     if let more @ 1.. = kind.len() - shown.len() {
-        markup.field(
-            out,
-            "Also",
-            Value::Text(&format!("{more} more, which --format json lists")),
-        )?;
+        let text = format!("{more} more, which --format json lists");
+        markup.field(out, "Also", Value::Text(&text))?;
     }
     if !cause.is_empty() {
         markup.field(out, "Cause", Value::Text(cause))?;
     }
     markup.field(out, "Remedy", Value::Text(remedy))?;
-    let mut commands: Vec<&str> = Vec::new();
-    for command in shown.iter().filter_map(|finding| finding.command.as_deref()) {
-        commands.extend((!commands.contains(&command)).then_some(command));
-    }
-    markup.field(out, "Command", Value::Code(&commands))?;
+    markup.field(out, "Command", Value::Code(&commands(shown)))?;
     markup.field(out, "Price", Value::Text(price))
 }
 

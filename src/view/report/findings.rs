@@ -5,9 +5,8 @@ use maud::{Markup, html};
 use super::Report;
 use super::html::prose;
 use crate::analyze::diagnose::{Diagnosis, Finding, Unseen, Verdict};
-use crate::analyze::survey::add_new;
 use crate::model::text::Printable;
-use crate::view::diagnosis::{by_name, figure, when};
+use crate::view::diagnosis::{by_name, commands, figure, when};
 
 /// The scopes and times that are listed of one finding.
 const MAX_PLACES: usize = 8;
@@ -18,6 +17,7 @@ pub(super) struct Findings {
     verdict: Verdict,
     findings: Vec<Finding>,
     unseen: Vec<Unseen>,
+    has_omitted: bool,
 }
 
 impl Findings {
@@ -27,6 +27,7 @@ impl Findings {
             verdict: diagnosis.verdict(),
             findings: diagnosis.findings(),
             unseen: diagnosis.unseen(),
+            has_omitted: diagnosis.has_omitted(),
         }
     }
 
@@ -35,13 +36,11 @@ impl Findings {
             section #findings {
                 h2 { "Findings " small { (self.verdict.sentence()) } }
                 @for group in by_name(&self.findings) { (finding(&group, report)) }
+                @if self.has_omitted { p.note { "There are more findings than are kept: try --from and --to." } }
                 @if !self.unseen.is_empty() {
                     details.help {
                         summary { "What the recording does not show" }
-                        @for Unseen { what, cause, help } in &self.unseen {
-                            @let help = help.as_ref().map(|help| format!(" ({help})"));
-                            (prose(&format!("{}: {cause}{}", what.join(", "), help.unwrap_or_default())))
-                        }
+                        @for unseen in &self.unseen { (prose(&unseen.to_string())) }
                     }
                 }
             }
@@ -53,8 +52,6 @@ impl Findings {
 fn finding(group: &[&Finding], report: &Report) -> Markup {
     let Finding { severity, name, summary, cause, remedy, price, .. } = group[0];
     let shown = &group[..group.len().min(MAX_PLACES)];
-    let mut commands = Vec::new();
-    add_new(&mut commands, shown.iter().filter_map(|it| it.command.as_deref()));
     html! {
         div class={ "finding " (severity) } {
             h3 { (severity) ": " (Printable(summary)) " " small { (Printable(name)) } }
@@ -77,7 +74,7 @@ fn finding(group: &[&Finding], report: &Report) -> Markup {
                 @for (title, text) in [("Cause", cause), ("Remedy", remedy)] {
                     @if !text.is_empty() { dt { (title) } dd { (prose(text)) } }
                 }
-                @for command in commands { dt { "Command" } dd { code { (Printable(command)) } } }
+                @for command in commands(shown) { dt { "Command" } dd { code { (Printable(command)) } } }
                 dt { "Price" } dd { (prose(price)) }
             }
         }
