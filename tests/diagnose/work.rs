@@ -1,6 +1,6 @@
 //! Costs per unit of work: the `iommuwork` group, and `compare --work-rate auto`.
 
-use test_support::Rows;
+use test_support::{Rows, checkout};
 
 use crate::recording::*;
 use crate::*;
@@ -39,6 +39,16 @@ fn the_walks_of_a_device_under_vfio_are_not_charged_to_its_neighbour() {
         (rows.value(NIC, PER_OPERATION), rows.missing("all", PER_OPERATION)),
         (3.0, "undefined")
     );
+}
+
+#[test]
+fn devices_without_statistics_are_noted_only_where_they_have_rows() {
+    let folder = scratch_with(std::fs::read(checkout().join("examples/slow-nic.jsonl")).unwrap());
+    let is_noted = |scope| {
+        let run = folder.run(&format!("--replay in -M devicework {scope}"));
+        run.stderr.contains("no interface or disk")
+    };
+    assert_eq!(["--per-device", "--per-socket"].map(is_noted), [true, false]);
 }
 
 #[test]
