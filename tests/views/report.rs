@@ -128,6 +128,16 @@ fn text_stays_text() {
 }
 
 #[test]
+fn an_inconsistent_interval_is_marked_although_the_whole_is_not() {
+    let start = Recording::new(1, &["page_tbl_read_nst", "page_tbl_read_tot"]);
+    let second = |it: Recording, nested| it.sample(1000, |_| (1.0, vec![nested, 1000]));
+    let recording = [100, 2000, 300].into_iter().fold(start, second);
+    let page = page(&scratch([("in", recording)]), "-M lpm_iommu_ptw_nested_read_ratio");
+    assert_eq!(cells(&page, "all")[..3], ["80.00", "10.00", "200.0?"]);
+    assert!(between(&page, "id=\"summary\"", "</table>").contains(">200.0?<"), "{page}");
+}
+
+#[test]
 fn a_failure_destroys_no_file() {
     let starved = Recording::of_lookups(1).sample(1000, |_| (0.0, vec![0, 0]));
     let scratch = scratch([("in", eventful()), ("starved", starved)]);

@@ -63,6 +63,7 @@ pub(crate) struct Extreme {
     pub end_ns: u64,
     pub is_estimate: bool,
     pub high: bool,
+    pub inconsistent: bool,
 }
 
 impl Extremes {
@@ -84,7 +85,8 @@ impl Intervals {
             return;
         }
         let high = row.high == Some(true);
-        let here = Extreme { value, end_ns, is_estimate: row.is_estimate(), high };
+        let (is_estimate, inconsistent) = (row.is_estimate(), row.is_inconsistent());
+        let here = Extreme { value, end_ns, is_estimate, high, inconsistent };
         self.all.add(here);
         if high {
             self.high += 1;

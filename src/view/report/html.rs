@@ -26,6 +26,7 @@ pub(super) struct Value {
     number: Option<f64>,
     is_estimate: bool,
     high: bool,
+    inconsistent: bool,
 }
 
 impl Value {
@@ -34,6 +35,7 @@ impl Value {
             number: row.value.ok(),
             is_estimate: row.is_estimate(),
             high: row.high == Some(true),
+            inconsistent: row.is_inconsistent(),
         }
     }
 
@@ -42,12 +44,14 @@ impl Value {
             number: extreme.map(|it| it.value),
             is_estimate: extreme.is_some_and(|it| it.is_estimate),
             high: extreme.is_some_and(|it| it.high),
+            inconsistent: extreme.is_some_and(|it| it.inconsistent),
         }
     }
 
     pub fn text(self) -> String {
         let estimate = if self.is_estimate { "~" } else { "" };
-        self.number.map_or("–".to_owned(), |number| format!("{estimate}{}", Compact(number)))
+        let doubt = if self.inconsistent { "?" } else { "" };
+        self.number.map_or("–".to_owned(), |it| format!("{estimate}{}{doubt}", Compact(it)))
     }
 
     pub fn cell(self) -> Markup {

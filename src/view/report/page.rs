@@ -14,7 +14,8 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 const KEY: &str = "Overall values come from the counts of the whole time; min and max are those of \
 single intervals that were not idle. Red is past the metric's threshold. A missing value is a dash \
-or a gap, and an estimate has a ~ or a dashed line. Point at a row to pick out its line.";
+or a gap, an estimate has a ~ or a dashed line, and a ? marks counts that contradict each other. \
+Point at a row to pick out its line.";
 
 /// With more parts than this, the summary has only `all`.
 const MAX_SUMMARY_PARTS: usize = 4;

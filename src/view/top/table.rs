@@ -11,7 +11,7 @@ use ratatui::widgets::{Cell, Row, Table, TableState};
 use super::board::{Board, HISTORY, Point};
 use super::draw::text;
 use super::view::{self, View};
-use crate::analyze::evaluate::{self};
+use crate::analyze::evaluate;
 use crate::model::scope::Scope;
 use crate::model::text::{Compact, Printable};
 use crate::view::fit::{cells, cut};
@@ -143,7 +143,7 @@ fn value(row: Option<&evaluate::Row>) -> Line<'static> {
     let span = match row.map(|row| (row, row.value)) {
         None => Span::default(),
         Some((_, Err(_))) => "- ".dim(),
-        Some((row, Ok(value))) if row.idle && value == 0.0 => "idle ".dim(),
+        Some((row, Ok(0.0))) if row.idle && !row.is_inconsistent() => "idle ".dim(),
         Some((row, Ok(value))) => {
             let sign = if row.is_estimate() { "~" } else { "" };
             let mut number = format!("{sign}{}", Compact(value));
