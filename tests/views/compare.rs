@@ -233,6 +233,19 @@ fn text_stays_text() {
     assert!(!(outcome.stdout + &outcome.stderr).contains(['\u{1b}', '\u{7}']));
 }
 
+#[test]
+fn very_long_names_are_printed() {
+    let long = "0".repeat(70_000);
+    let scratch = pair(&[1], &[1]);
+    scratch.write("setting", scratch.read("a").replace("iommu_mode", &long));
+    scratch.write("scope", scratch.read("a").replace("amd_iommu_0", &format!("amd_iommu_{long}")));
+    for arguments in ["compare setting b", "--replay scope --metric-only --per-iommu"] {
+        let outcome = scratch.run(arguments);
+        assert_eq!(outcome.status, 0, "{arguments}");
+        assert!((outcome.stdout + &outcome.stderr).contains(&long), "{arguments}");
+    }
+}
+
 fn steady(events: &[&str], counts: &[&[u64]]) -> Recording {
     let second = |r: Recording, _| r.sample(1000, |iommu| (1.0, counts[iommu].to_vec()));
     (0..3).fold(Recording::new(counts.len(), events), second)

@@ -71,20 +71,18 @@ fn write_settings(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()
         return writeln!(out, "No recorded setting differs.\n");
     }
     writeln!(out, "Settings that differ:")?;
-    let width =
-        comparison.differences.iter().map(|d| d.setting.chars().count()).fold(0, usize::max);
+    let mut table = Table::of(Layout::new([Column::Left(0); 3]));
     for difference in &comparison.differences {
         let mut name = &*difference.setting;
         for (side, values) in [("A", &difference.a), ("B", &difference.b)] {
             let mut distinct = Vec::new();
             add_new(&mut distinct, values.iter().map(|v| v.as_deref().unwrap_or("(not recorded)")));
             for value in distinct {
-                let name = Printable(std::mem::take(&mut name));
-                writeln!(out, "  {name:width$}  {side}: {}", Printable(value))?;
+                table.row(["", std::mem::take(&mut name), &format!("{side}: {value}")]);
             }
         }
     }
-    writeln!(out)
+    writeln!(out, "{table}")
 }
 
 fn cells(change: &Change) -> [String; 5] {

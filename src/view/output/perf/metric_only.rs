@@ -9,6 +9,8 @@ use crate::view::output::csv::Cell;
 
 /// perf's least width of a text column.
 const TEXT_WIDTH: usize = 20;
+/// Longer names move the rest of their line. `format!` panics on a width above 65,535.
+const MAX_WIDTH: usize = 1000;
 
 impl Page<'_> {
     /// Each column's label, decimals and value.
@@ -60,7 +62,8 @@ impl Page<'_> {
     }
 
     pub(super) fn text(&self, first: bool, out: &mut Vec<u8>) -> io::Result<()> {
-        let names = self.scopes().map(|scope| scope.name.len()).max().unwrap_or(0).max(6);
+        let names = self.scopes().map(|scope| scope.name.len()).max().unwrap_or(0);
+        let names = names.clamp(6, MAX_WIDTH);
         let has_counters = self.perf.scope_key.is_some_and(super::has_counters);
         if first && self.time().is_some() {
             write!(out, "#{:>15} ", "time")?;
@@ -87,7 +90,7 @@ impl Page<'_> {
                 write!(out, "{:4} ", counters(scope))?;
             }
             for (label, decimals, value) in self.cells(Some(scope)) {
-                let width = label.chars().count().max(TEXT_WIDTH);
+                let width = label.chars().count().clamp(TEXT_WIDTH, MAX_WIDTH);
                 write!(out, "{:width$.decimals$} ", Nan(value))?;
             }
             writeln!(out)?;
