@@ -242,7 +242,16 @@ fn markdown(text: &str) -> String {
     let pieces = text.splitn(text.matches('`').count() / 2 * 2 + 1, '`').enumerate();
     let piece = |(at, piece): (usize, &str)| match at % 2 {
         0 => piece.chars().map(escape).collect(),
-        _ => format!("`{piece}`"),
+        // A line break could end the code span, and let the rest act as markup.
+        _ => format!("`{}`", piece.replace('\n', " ")),
     };
     pieces.map(piece).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_break_does_not_end_a_code_span() {
+        assert_eq!(super::markdown("<a> `b\n\n<c>` `"), "\\<a\\> `b  <c>` `");
+    }
 }
