@@ -59,8 +59,8 @@ pub(crate) struct Traffic {
     pub mean: [f64; 2],
 }
 
-/// Only events that every run counted are taken. Costs are not, since a change is made so that they
-/// fall, unless the metric is a ratio that has nothing else.
+/// Measures traffic by events that every run counted. Costs are left out, since a good change
+/// lowers them, unless the metric is a ratio of costs alone.
 pub(crate) fn traffic(sides: [&[Run]; 2], metric: &MetricDef, scope: &Scope) -> Option<Traffic> {
     let (first, runs) = (sides[0].first()?, || sides.into_iter().flatten());
     let common = first.counts.of(scope).map(|(event, _)| event);

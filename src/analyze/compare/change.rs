@@ -136,7 +136,7 @@ impl Change {
         })
     }
 
-    /// Whether it would have been called worse, had it grown worse.
+    /// Whether a regression would have been reported as `worse`.
     pub fn is_conclusive(&self) -> bool {
         let is_comparable =
             self.load.nearly_idle == [false; 2] && self.load.less_busy == [false; 2];

@@ -22,12 +22,12 @@ impl Direction {
     }
 }
 
-/// What a step stands for.
+/// What a node of a formula stands for.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Meaning {
     /// A constant above 0.
     Factor,
-    /// A sum of costs, maybe for each of something else.
+    /// A sum of costs, alone or divided by a base.
     Costs,
     /// A time, or a sum that counts more than costs.
     Base,

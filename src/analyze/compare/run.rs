@@ -9,6 +9,7 @@ use crate::Result;
 use crate::analyze::diagnose::needs::{OPERATIONS, bare_metric, rate_of};
 use crate::analyze::evaluate::{Evaluator, Row, Rows, ScopeRows};
 use crate::analyze::survey::{Intervals, Summary, Survey};
+use crate::model::host::CpuList;
 use crate::model::sample::{Header, Samples, Target};
 use crate::model::scope::{Division, Scope};
 use crate::model::select::Selection;
@@ -34,8 +35,6 @@ pub(crate) struct Measurement<'a> {
     pub run: &'a Run,
     pub row: &'a Row,
     pub intervals: Intervals,
-    pub interval_count: u64,
-    pub seconds: Option<f64>,
     /// Whether its PMUs counted nothing.
     pub all_zero: bool,
 }
@@ -59,9 +58,9 @@ impl Run {
         division: Division,
     ) -> Result<Self> {
         let (header, subject) = (replay.header().clone(), subject(&replay));
-        // No misses may be no traffic, which only the events of other metrics can tell.
+        // Zero misses may mean zero traffic, which only other metrics' events can show.
         let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());
-        // This evaluator, and the two of the survey.
+        // Memory for three evaluators: that of `recorded`, and the two of the survey.
         replay.bound(&[&recorded, &selection], &[(); 3].map(|()| division.clone()))?;
         let mut recorded = Evaluator::new(&recorded, &header.host, division.clone());
         let operations =
@@ -111,8 +110,6 @@ impl Run {
             run: self,
             row,
             intervals: self.summary.intervals(scope, position),
-            interval_count: self.summary.interval_count,
-            seconds: self.summary.seconds(),
             all_zero: self.counts.are_all_zero(&self.selection.metrics()[position], scope),
         })
     }
@@ -127,7 +124,7 @@ fn subject(replay: &Replay) -> Option<String> {
         Target::Cpus(_) => online.iter().map(|cpu| cpu.id).collect(),
         _ => Vec::new(),
     });
-    let cpus: crate::model::host::CpuList = cpus.collect();
+    let cpus: CpuList = cpus.collect();
     let whose = if plan.sources().any(|source| matches!(source.target, Target::Task(_))) {
         "a process".to_owned()
     } else if plan.has_only_cgroups() {

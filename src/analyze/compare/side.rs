@@ -28,7 +28,7 @@ pub(crate) struct Side {
     /// The standard deviation of the runs' values, or with one run, of its intervals'.
     pub deviation: Option<f64>,
     pub between: Between,
-    /// The least of the runs'.
+    /// The least coverage of any run.
     pub coverage: f64,
     /// Whether any run counted nothing, or had nothing to divide by.
     pub is_empty: bool,
@@ -58,7 +58,8 @@ impl Side {
             runs.iter().filter_map(|run| run.measurement(metric, scope)).collect();
         let restate = |value: f64, measured: &Measurement<'_>| {
             let Some((work, side)) = work else { return Ok(value) };
-            let seconds = if scaling == Scaling::Total { measured.seconds } else { Some(1.0) };
+            let seconds =
+                if scaling == Scaling::Total { measured.run.summary.seconds() } else { Some(1.0) };
             Ok(value
                 / seconds.ok_or(Missing::NotRecorded)?
                 / work.rate(side, measured.run, scope)?)
@@ -73,11 +74,15 @@ impl Side {
             false => Err(Missing::NotRecorded),
         };
         let (between, deviation) = match &measured[..] {
-            [run] if runs.len() == 1 => {
+            [only] if runs.len() == 1 => {
                 // A total varies by the same share as the parts that it is the sum of.
-                let parts = if scaling == Scaling::Total { run.interval_count as f64 } else { 1.0 };
-                let deviation = run.intervals.moments.deviation();
-                (Between::Intervals, deviation.and_then(|d| restate(d * parts, run).ok()))
+                let parts = if scaling == Scaling::Total {
+                    only.run.summary.interval_count as f64
+                } else {
+                    1.0
+                };
+                let deviation = only.intervals.moments.deviation();
+                (Between::Intervals, deviation.and_then(|d| restate(d * parts, only).ok()))
             }
             _ => (Between::Runs, moments.deviation()),
         };

@@ -6,6 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use clap::{ArgAction, ValueHint};
+use metrics_dsl::Definitions;
+
+use super::input;
+use super::stat::ScopeArgs;
 use crate::analyze::compare::change::DEFAULT_TOLERANCE;
 use crate::analyze::compare::{Comparison, Run, Work};
 use crate::command::cli::{self, tell};
@@ -16,11 +21,6 @@ use crate::store::replay::{Replay, Time, TimeRange};
 use crate::view::compare::table;
 use crate::view::output::Terminal;
 use crate::{Error, Result};
-use clap::{ArgAction, ValueHint};
-use metrics_dsl::Definitions;
-
-use super::input;
-use super::stat::ScopeArgs;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -102,7 +102,7 @@ pub fn run(args: Args) -> Result<u8> {
     if of_a != of_b {
         a.iter_mut().chain(&mut b).for_each(Replay::name_by_window);
     }
-    // Where a run counted only some devices, no other may stand beside it with more.
+    // If a run counted only some devices, every run is narrowed to those.
     let widest = a.iter().chain(&b).map(|replay| Division::widest(replay.outline()));
     let default = widest.min_by_key(|division| match division {
         Division::Devices(devices) => devices.len(),
@@ -158,7 +158,7 @@ fn refuse_regressions(comparison: &Comparison) -> Result<()> {
 
 fn read(replay: Replay, args: &Args, catalogue: &Definitions, default: &Division) -> Result<Run> {
     let divide = || match args.scope.division(&replay.header().host)? {
-        // Every run has `all`, if no sockets.
+        // No check is needed: a run without sockets still has `all`.
         None if *default == Division::Socket => Ok(Division::Socket),
         asked => {
             let division = asked.unwrap_or_else(|| default.clone());

@@ -1,12 +1,13 @@
 //! `metric-gen rules`
 
+use metrics_codegen::promql::{Options, Rules, Span};
+use metrics_dsl::{Catalogue, MetricDef};
+
 use crate::command::cli;
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::driver::{Role, role};
 use crate::model::select::definitions_of;
 use crate::{Error, Result};
-use metrics_codegen::promql::{Options, Rules, Span};
-use metrics_dsl::{Catalogue, MetricDef};
 
 /// Print Prometheus recording rules and alerts for the series of `metric-eval serve`
 #[derive(clap::Args)]
@@ -19,10 +20,10 @@ pub struct Args {
     /// Fire an alert once its condition has held for this long
     #[arg(long, value_name = "TIME", value_parser = span, default_value_t = Options::default().hold)]
     hold: Span,
-    /// Raise no alert for a ratio that divides by fewer events a second than this
+    /// Raise no alert for a ratio that divides by fewer events per second than this
     #[arg(long, value_name = "RATE", value_parser = rate, default_value_t = Options::default().min_rate)]
     min_rate: f64,
-    /// Raise no finding below this many translations a second; their other floors scale with it
+    /// Raise no finding below this many translations per second; their other floors scale with it
     #[arg(long, value_name = "RATE", value_parser = rate, default_value_t = Options::default().min_translations)]
     min_translations: f64,
     /// Record no series for single IOMMUs and devices. Every alert stays
