@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use metrics_dsl::{Catalogue, Input, Missing};
+use metrics_dsl::{Catalogue, Missing};
 
 use crate::Result;
 use crate::collect::count::{Request, Session, Subject};
 use crate::collect::event::{Resolver, Tracefs, paranoid_level};
 use crate::collect::host::Sysfs;
-use crate::model::event::name::key;
 use crate::model::event::{Access, Refusal};
 use crate::model::host::{Domain, DomainTypes, Host, IOMMU_MODE, IOMMU_PMU, Iommu};
 use crate::model::notice::{Notice, Severity};
@@ -204,12 +203,8 @@ impl Checkup {
 fn metrics_of_host(sysfs: &Sysfs, catalogue: &Catalogue, host: &Host) -> Selection {
     let mut selection = Selection::everything(catalogue, &host.cpu);
     let mut resolver = Resolver::new(sysfs.clone(), catalogue, host.cpu.zen(catalogue));
-    let mut header = Header { host: host.clone(), ..Header::default() };
-    for input in selection.inputs() {
-        if let Input::HasEvent(name) = input {
-            header.has_event.insert(key(name), resolver.has_event(name));
-        }
-    }
+    let has_event = resolver.has_events(&selection);
+    let header = Header { host: host.clone(), has_event, ..Header::default() };
     selection.specialise(&header);
     selection
 }

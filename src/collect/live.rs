@@ -13,7 +13,6 @@ use crate::collect::host::{Sysfs, literals};
 use crate::collect::process::{Child, ChildOutput, Signals, Watched, refuse_privileged, threads};
 pub use crate::collect::scheduler::Scheduler;
 use crate::model::event::core_pmu::core_pmu_of;
-use crate::model::event::name::key;
 use crate::model::host::{CpuList, Host};
 use crate::model::notice::Notice;
 use crate::model::sample::{Gap, Header, Plan, Sample, Samples, Target};
@@ -139,11 +138,7 @@ impl Live {
         if options.per_thread && options.system_wide {
             header.literals.insert("target_cpu".to_owned(), 1.0);
         }
-        for input in selection.inputs() {
-            if let Input::HasEvent(name) = input {
-                header.has_event.insert(key(name), resolver.has_event(name));
-            }
-        }
+        header.has_event = resolver.has_events(&selection);
         header.host = host;
         selection.specialise(&header);
 

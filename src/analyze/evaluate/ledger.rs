@@ -302,8 +302,9 @@ impl Ledger {
         }
 
         // A sum must not go without an instance that says nothing of an event that its peers count.
-        let present: BTreeSet<usize> =
-            plan.counting_sources().map(|source| self.number(source)).collect();
+        // A probe's sources are not alike: only some devices have statistics.
+        let instances = plan.counting_sources().filter(|source| source.driver().is_the_kernels);
+        let present: BTreeSet<usize> = instances.map(|source| self.number(source)).collect();
         let peer_group = |source: usize| {
             let source = &self.sources[source];
             (pmu_family(&source.pmu), discriminant(&source.target))

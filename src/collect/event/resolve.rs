@@ -1,11 +1,11 @@
 //! From an event's name to what `perf_event_open` takes on this host.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use metrics_dsl::perf_names::{GenericEvent, GenericType, raw_config};
-use metrics_dsl::{Catalogue, Missing, Zen};
+use metrics_dsl::{Catalogue, Input, Missing, Zen};
 
 use super::format::Config;
 use super::pmu::{Encoder, Instance, Reach};
@@ -17,7 +17,8 @@ use crate::collect::sys::perf::bindings::{
 };
 use crate::model::driver::{Driver, Placement, pmu_family};
 use crate::model::event::Refusal;
-use crate::model::event::name::{EventName, Form};
+use crate::model::event::name::{EventName, Form, key};
+use crate::model::select::Selection;
 
 /// A PMU with all its instances.
 #[derive(Debug, PartialEq, Eq)]
@@ -141,6 +142,15 @@ impl<'a> Resolver<'a> {
         let event = self.look_up(name);
         self.events.insert(name.to_owned(), event.clone());
         event
+    }
+
+    /// The answer to each `has_event` of the selection.
+    pub(crate) fn has_events(&mut self, selection: &Selection) -> BTreeMap<String, bool> {
+        let answer = |input: &Input| match input {
+            Input::HasEvent(name) => Some((key(name), self.has_event(name))),
+            _ => None,
+        };
+        selection.inputs().filter_map(answer).collect()
     }
 
     /// perf's `has_event`. The ABI names every generic event, so for those only a try tells.

@@ -16,7 +16,7 @@ mod watch;
 pub(crate) use device::{endpoints, pci_function};
 pub use sysfs::Sysfs;
 pub use topology::online_cpus;
-pub(crate) use watch::HostWatch;
+pub(crate) use watch::{HostWatch, uevents};
 
 use crate::model::driver::Driver;
 use crate::model::host::{CpuModel, Device, Host, Iommu, PciAddress};

@@ -12,7 +12,6 @@ const PERIOD: Duration = Duration::from_secs(60);
 pub(crate) struct HostWatch {
     sysfs: Sysfs,
     looked: Instant,
-    /// The kernel sends a uevent for each CPU, device, name and driver that comes or goes.
     uevents: Option<u64>,
 }
 
@@ -20,6 +19,11 @@ impl HostWatch {
     /// For a host that is about to be read.
     pub fn new(sysfs: &Sysfs) -> Self {
         Self { sysfs: sysfs.clone(), looked: Instant::now(), uevents: uevents(sysfs) }
+    }
+
+    /// For a host that was read some time ago.
+    pub fn late(sysfs: &Sysfs) -> Self {
+        Self { uevents: None, ..Self::new(sysfs) }
     }
 
     /// Brings `host` up to date if it is time to look, and tells whether it has changed.
@@ -44,7 +48,8 @@ impl HostWatch {
     }
 }
 
-fn uevents(sysfs: &Sysfs) -> Option<u64> {
+/// How many uevents the kernel has sent: one for each CPU, device, name and driver that came or went.
+pub(crate) fn uevents(sysfs: &Sysfs) -> Option<u64> {
     sysfs::parse(sysfs.sys("kernel/uevent_seqnum"))
 }
 

@@ -8,15 +8,13 @@ use metrics_dsl::Missing;
 
 use super::statistics::{self, Statistics};
 use super::{Probe, exact, is_in_use, listed, of_device, of_host, owned};
-use crate::collect::host::{Sysfs, sysfs};
+use crate::collect::host::{HostWatch, Sysfs, sysfs, uevents};
 use crate::model::event::{Fact, Refusal};
-use crate::model::host::{Device, Host, PciAddress};
-use crate::model::sample::{Gap, Group, Plan, Reading, Source, Target};
+use crate::model::host::{Device, Domain, Host, PciAddress};
+use crate::model::sample::{Gap, Group, Plan, Reading, Source};
 
 /// How many devices have their driver and domain read again in one interval.
 const REFRESHED: usize = 64;
-/// How often new devices and holders are looked for.
-const LISTING_PERIOD_NS: u64 = 60_000_000_000;
 
 /// Whether the event can be counted on this kernel.
 pub(super) fn counts(event: &str, kernel: &str) -> Result<(), Refusal> {
@@ -35,15 +33,17 @@ pub(super) struct Devices {
     sysfs: Sysfs,
     statistics: Option<Statistics>,
     facts: Vec<Fact>,
-    /// The target of the facts' sources, if not that of the statistics'.
-    fact_target: Option<Target>,
     /// The devices that have groups of their own; `None` for all.
     apart: Option<Vec<PciAddress>>,
     devices: Vec<Device>,
     /// For each holder, whether its memory is mostly on small pages.
     small_pages: BTreeMap<u32, bool>,
     next_refreshed: usize,
-    unlisted_ns: u64,
+    /// How many devices have not been read again since the last uevent.
+    unread: usize,
+    uevents: Option<u64>,
+    host: Host,
+    watch: HostWatch,
     sums: Vec<Sum>,
 }
 
@@ -68,12 +68,14 @@ impl Devices {
             sysfs: sysfs.clone(),
             statistics: (facts.len() < events.len()).then(|| Statistics::new(sysfs)),
             facts,
-            fact_target: None,
             apart,
             devices: Vec::new(),
             small_pages: BTreeMap::new(),
             next_refreshed: 0,
-            unlisted_ns: 0,
+            unread: 0,
+            uevents: None,
+            host: host.clone(),
+            watch: HostWatch::late(sysfs),
             sums: Vec::new(),
         };
         devices.list(host);
@@ -84,14 +86,7 @@ impl Devices {
     fn list(&mut self, host: &Host) -> bool {
         let with_statistics = self.statistics.as_ref().map(Statistics::totals).unwrap_or_default();
         let behind = host.iommus.iter().map(|it| (Source::devices_of(it), &it.devices));
-        let (mut outside, has_iommus) = (of_host("device"), !host.iommus.is_empty());
-        if has_iommus {
-            outside.target = Target::Uncore(0);
-        }
-        // A total is missing if one source lacks an event that others with its kind of target have.
-        // Every IOMMU has facts but only some have statistics, so the two get different kinds.
-        self.fact_target = has_iommus.then_some(Target::Merged(0));
-        let others = Some((outside, &host.other_devices)).filter(|it| !it.1.is_empty());
+        let others = Some((of_host("device"), &host.other_devices)).filter(|it| !it.1.is_empty());
         let has_statistics = |device: &Device| with_statistics.contains_key(&device.address);
         let (mut devices, mut sums) = (Vec::new(), Vec::new());
         for (source, members) in behind.chain(others) {
@@ -115,14 +110,23 @@ impl Devices {
             let told = |pid| Some((pid, known(pid).or_else(|| has_small_pages(&self.sysfs, pid))?));
             self.small_pages = holders.into_iter().filter_map(told).collect();
         }
-        (self.devices, self.unlisted_ns) = (devices, 0);
+        self.devices = devices;
         std::mem::replace(&mut self.sums, sums) != self.sums
     }
 
     fn refresh(&mut self) {
+        let uevents = uevents(&self.sysfs);
+        if std::mem::replace(&mut self.uevents, uevents) != uevents || uevents.is_none() {
+            self.unread = self.devices.len();
+        }
         for _ in 0..self.devices.len().min(REFRESHED) {
             self.next_refreshed = (self.next_refreshed + 1) % self.devices.len();
             let device = &mut self.devices[self.next_refreshed];
+            // Only a strict domain can change without a uevent.
+            if self.unread == 0 && device.domain() != Some(Domain::Strict) {
+                continue;
+            }
+            self.unread = self.unread.saturating_sub(1);
             let folder = self.sysfs.sys(format!("bus/pci/devices/{}", device.address));
             device.driver = sysfs::link_name(folder.join("driver"));
             device.domain = sysfs::read(folder.join("iommu_group/type"));
@@ -152,8 +156,7 @@ impl Probe for Devices {
         for Sum { source, has_statistics, .. } in &self.sums {
             if !self.facts.is_empty() {
                 let events = self.facts.iter().map(|fact| fact.event().to_owned());
-                let target = self.fact_target.unwrap_or(source.target);
-                plan.groups.push(Group::new(Source { target, ..source.clone() }, events.collect()));
+                plan.groups.push(Group::new(source.clone(), events.collect()));
             }
             match self.statistics {
                 Some(_) if *has_statistics => {
@@ -208,9 +211,7 @@ impl Probe for Devices {
                 _ => {}
             }
         }
-        self.unlisted_ns += wall_ns;
-        self.unlisted_ns >= LISTING_PERIOD_NS
-            && Host::discover(&self.sysfs).is_ok_and(|host| self.list(&host))
+        self.watch.follow(&mut self.host) && self.list(&self.host.clone())
     }
 }
 

@@ -22,8 +22,6 @@ pub(super) struct Gauges {
     /// By socket first. Only its `all` is the host's.
     evaluators: Mutex<[Evaluator; 4]>,
     metrics: Vec<Metric>,
-    /// It is evaluated only if it is scraped, which most intervals are not.
-    last: Option<Sample>,
 }
 
 #[derive(Debug)]
@@ -62,17 +60,17 @@ impl Gauges {
             Division::Cgroups(Vec::new()),
         ];
         let evaluators = divisions.map(|division| Evaluator::new(selection, host, division));
-        Ok(Self { evaluators: Mutex::new(evaluators), metrics, last: None })
-    }
-
-    pub fn add(&mut self, sample: &Sample) {
-        self.last = Some(sample.clone());
+        Ok(Self { evaluators: Mutex::new(evaluators), metrics })
     }
 
     /// The values of each metric. Of the devices, only those in `exported` get any.
-    fn values(&self, places: &Places, exported: &HashSet<Scope>) -> Vec<Vec<Value>> {
+    fn values(
+        &self,
+        sample: &Sample,
+        places: &Places,
+        exported: &HashSet<Scope>,
+    ) -> Vec<Vec<Value>> {
         let mut values = vec![Vec::new(); self.metrics.len()];
-        let Some(sample) = &self.last else { return values };
         let mut evaluators = self.evaluators.lock().unwrap_or_else(PoisonError::into_inner);
         let is_used = [true, true, !exported.is_empty(), sample.plan.has_cgroups()];
         for (number, evaluator) in
@@ -105,8 +103,14 @@ impl Gauges {
     }
 
     /// Each level has a name of its own, so that no sum over a name counts anything twice.
-    pub fn write(&self, places: &Places, exported: &HashSet<Scope>, out: &mut Exposition) {
-        let values = self.values(places, exported);
+    pub fn write(
+        &self,
+        sample: &Sample,
+        places: &Places,
+        exported: &HashSet<Scope>,
+        out: &mut Exposition,
+    ) {
+        let values = self.values(sample, places, exported);
         let metrics = || self.metrics.iter().zip(&values);
         for (Metric { gauge, help, .. }, values) in metrics() {
             for values in values.chunk_by(|a, b| a.level == b.level) {

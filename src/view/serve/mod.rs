@@ -4,7 +4,6 @@
 //! [`Server`] has a thread of its own, which hands out the last page and touches no counter.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::sync::Arc;
 
 use metrics_codegen::promql::series::{
     DEVICE_INFO, DOMAIN, DRIVER, EVENT, HOST_CONSTANT, HOST_INFO, NAME, NAMES, UNAVAILABLE, ZEN,
@@ -16,6 +15,7 @@ mod counters;
 mod exposition;
 mod gauges;
 mod http;
+mod narrowed;
 mod places;
 
 pub use http::Server;
@@ -28,6 +28,7 @@ use crate::model::select::Selection;
 use counters::Counters;
 use exposition::{Exposition, Labels, MetricType};
 use gauges::Gauges;
+use narrowed::Narrowed;
 use places::Places;
 
 /// Turns samples into series.
@@ -54,8 +55,8 @@ pub struct Exporter {
     constants: BTreeMap<Labels, f64>,
     /// The events that the metrics read.
     events: BTreeSet<String>,
-    /// The plan that `unavailable` and `places` have followed.
-    plan: Option<Arc<Plan>>,
+    /// The last interval. Its gauges are worked out only if it is scraped, which most are not.
+    last: Option<Narrowed>,
     unavailable: Vec<Labels>,
     places: Places,
     /// The devices that have series.
@@ -107,7 +108,7 @@ impl Exporter {
             devices: Vec::new(),
             constants: BTreeMap::new(),
             events: events.map(str::to_owned).collect(),
-            plan: None,
+            last: None,
             unavailable: Vec::new(),
             places: Places::of(host),
             exported: HashSet::new(),
@@ -159,14 +160,16 @@ impl Exporter {
 
     /// Takes the next interval.
     pub fn add(&mut self, sample: &Sample) {
-        if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
+        let mut last = self.last.take().filter(|last| last.fits(sample)).unwrap_or_else(|| {
             self.follow(&sample.plan);
-        }
-        self.exported = self.counters.add(sample, &self.places);
-        self.gauges.iter_mut().for_each(|gauges| gauges.add(sample));
+            Narrowed::new(&sample.plan)
+        });
+        last.fill(sample);
+        self.exported = self.counters.add(&last.sample, &self.places);
+        self.last = Some(last);
     }
 
-    fn follow(&mut self, plan: &Arc<Plan>) {
+    fn follow(&mut self, plan: &Plan) {
         let gaps = plan.gaps.iter();
         let nowhere = gaps.filter(|gap| gap.source.is_none() && self.events.contains(&gap.event));
         let labels = |gap: &Gap| {
@@ -174,7 +177,6 @@ impl Exporter {
         };
         self.unavailable = nowhere.map(labels).collect();
         self.places.follow(plan);
-        self.plan = Some(plan.clone());
     }
 
     /// The series after the last interval.
@@ -190,7 +192,9 @@ impl Exporter {
             let help = "1 for an event that was asked for, and that this host cannot count.";
             let unavailable = self.unavailable.iter().map(|labels| ([labels], 1.0));
             out.family(UNAVAILABLE, MetricType::Gauge, help, unavailable);
-            self.gauges.iter().for_each(|it| it.write(&self.places, &self.exported, &mut out));
+            if let Some((gauges, last)) = self.gauges.as_ref().zip(self.last.as_ref()) {
+                gauges.write(&last.sample, &self.places, &self.exported, &mut out);
+            }
         }
         out.into()
     }
