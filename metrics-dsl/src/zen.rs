@@ -48,6 +48,12 @@ impl Models {
         Self::Zen { first: first.max(1), last }
     }
 
+    /// `None`, for a CPU that is no Zen, and then each of its generations.
+    pub(crate) fn and_other_cpus(self) -> impl Iterator<Item = Option<Zen>> {
+        let generations = (1..=u8::MAX).map(|zen| Some(Zen(zen)));
+        [None].into_iter().chain(generations.filter(move |&zen| self.contains(zen)))
+    }
+
     /// The hosts that are among both, if there are any.
     pub fn intersection(self, other: Self) -> Option<Self> {
         let both = match (self, other) {

@@ -95,5 +95,7 @@ fn large_files_are_refused() {
 fn a_flood_of_errors_is_cut_short() {
     let unknown: String = (0..3000).map(|at| format!("let a{at} = b{at};\n")).collect();
     check("a.metrics", &unknown).failed(1, "only the first 1000 errors are shown");
+    let findings: String = (0..30_000).map(|at| format!("finding f{at}: error {{}}\n")).collect();
+    check("a.metrics", &findings).failed(1, "only the first 1000 errors are shown");
     check("a.metrics", &"let;\n".repeat(100_000)).failed(1, "only the first 1000 errors are shown");
 }

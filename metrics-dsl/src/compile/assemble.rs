@@ -1,4 +1,4 @@
-//! Compiles every definition for every model, and joins the models on which it comes out the same.
+//! Compiles every definition for every model.
 
 use std::collections::BTreeSet;
 
@@ -6,14 +6,15 @@ use super::lower::{Lack, Lowerer, Operand, Site, too_large};
 use super::ranges::Search;
 use super::report::Report;
 use super::symbols::{Definition, Symbols};
-use super::{counters, lacks, order, relations, units, unused};
+use super::variants::{self, Variants};
+use super::{counters, lacks, order, units, unused};
 use crate::graph::{Graph, Id};
-use crate::model::{Head, Role};
+use crate::model::Role;
 use crate::quantity::Quantity;
 use crate::rules::Rules;
 use crate::{
     BinaryOp, Code, Diagnostic, Formula, List, Metric, MetricDef, Models, Node, RangeDef,
-    RelationDef, Text, Zen, limits, perf_names,
+    RelationDef, Text, limits, perf_names,
 };
 
 #[derive(Default)]
@@ -22,15 +23,15 @@ pub(super) struct Assembled {
     pub relations: Vec<RelationDef>,
     pub ranges: Vec<RangeDef>,
     /// For each definition that is a finding's clause, its formula on each range of models.
-    pub clauses: Vec<Vec<(Models, Formula)>>,
+    pub clauses: Vec<Variants<Formula>>,
 }
 
 /// What became of one metric, relation or clause.
 #[derive(Clone, Default)]
-struct Variants {
-    compiled: Vec<MetricDef>,
-    relations: Vec<RelationDef>,
-    clauses: Vec<(Models, Formula)>,
+struct Outcome {
+    metrics: Variants<MetricDef>,
+    relations: Variants<[Formula; 2]>,
+    clauses: Variants<Formula>,
     lacks: Vec<Lack>,
 }
 
@@ -39,12 +40,9 @@ pub(super) fn all(
     base_relations: &[RelationDef],
     report: &mut Report,
 ) -> Assembled {
-    let mut all = vec![Variants::default(); symbols.definitions.len()];
+    let mut all = vec![Outcome::default(); symbols.definitions.len()];
     let (mut bytes, mut called_steps) = (0, 0);
-    let known = report.known_models();
-    let generations =
-        (1..=u8::MAX).map(|zen| Some(Zen(zen))).take_while(|&zen| known.contains(zen));
-    for zen in [None].into_iter().chain(generations) {
+    for zen in report.known_models().and_other_cpus() {
         // perf's JSON for an unnamed model is the same on all.
         let needs_it = |it: &Definition| {
             it.head.models.contains(zen)
@@ -73,33 +71,7 @@ pub(super) fn all(
             if definition.rules.is_context || !needs_it(definition) {
                 continue;
             }
-            let (root, offered) = (model.lowered[at].clone(), definition.head.models);
-            let models =
-                if offered == Models::Any { offered } else { model.report.one_model(offered, zen) };
-            let added = match (&definition.metric, definition.role) {
-                (Some(metric), _) => root
-                    .and_then(|root| model.metric(definition, metric, root, &mut bytes))
-                    .map(|it| all[at].add(MetricDef { models, ..it }, definition, model.report)),
-                (None, Role::Relation(comparison)) => root
-                    .and_then(|root| model.sides(definition, root.id, &mut bytes))
-                    .map(|sides| {
-                        relations::add(
-                            &mut all[at].relations,
-                            definition,
-                            zen,
-                            comparison,
-                            sides,
-                            model.report,
-                        )
-                    }),
-                (None, Role::Clause) => root
-                    .and_then(|root| model.clause(definition, root.id, &mut bytes))
-                    .map(|it| all[at].add_clause(it, zen, model.report.one_model(offered, zen))),
-                _ => continue,
-            };
-            if all[at].lacks.len() < 8 {
-                all[at].lacks.extend(added.err().into_iter().flatten());
-            }
+            model.add_variant(at, &mut all[at], &mut bytes);
             if bytes > limits::COMPILED_BYTES {
                 let message =
                     format!("the metrics expand to more than {} MiB", limits::COMPILED_BYTES >> 20);
@@ -112,70 +84,93 @@ pub(super) fn all(
         }
     }
     unused::report(symbols, report);
-    let mut assembled = Assembled::default();
-    for (definition, variants) in symbols.definitions.iter().zip(&mut all) {
-        // A relation or a clause holds on the models that have its events. It needs only one.
-        if variants.relations.is_empty() && variants.clauses.is_empty() {
-            variants.lacks.iter().for_each(|lack| lacks::report(definition, lack, report));
-        }
-        assembled.relations.append(&mut variants.relations);
-        assembled.clauses.push(std::mem::take(&mut variants.clauses));
-    }
-    relations::inherit(&mut assembled.relations, base_relations);
+    gather(symbols, all, base_relations, report)
+}
 
-    let mut search = Search::new(&assembled.relations, known);
-    for (definition, variants) in symbols.definitions.iter().zip(all) {
-        let Some(metric) = definition.metric.as_deref().filter(|_| variants.lacks.is_empty())
-        else {
-            continue;
-        };
-        let mut searched = variants.compiled.iter().filter(|_| !definition.rules.is_json);
-        if let Some(error) =
-            searched.find_map(|variant| search.check(metric, variant, definition.rules))
-        {
-            report.add(definition.rules, error);
+fn gather(
+    symbols: &Symbols,
+    mut all: Vec<Outcome>,
+    base_relations: &[RelationDef],
+    report: &mut Report,
+) -> Assembled {
+    let mut assembled = Assembled::default();
+    for (definition, outcome) in symbols.definitions.iter().zip(&mut all) {
+        // A relation or a clause holds on the models that have its events. It needs only one.
+        if outcome.relations.is_empty() && outcome.clauses.is_empty() {
+            outcome.lacks.iter().for_each(|lack| lacks::report(definition, lack, report));
         }
-        assembled.ranges.extend(metric.range.as_ref().map(|range| {
-            let Head { name, models, .. } = &definition.head;
-            RangeDef {
-                metric: name.clone().into(),
-                models: *models,
-                low: range.low,
-                high: range.high,
-            }
+        assembled.clauses.push(std::mem::take(&mut outcome.clauses));
+        let Role::Relation(comparison) = definition.role else { continue };
+        let head = &definition.head;
+        assembled.relations.extend(outcome.relations.drain(..).map(|(models, [left, right])| {
+            let (name, description) = (head.name.clone().into(), head.description.clone().into());
+            RelationDef { name, description, models, left, comparison, right }
         }));
-        assembled.metrics.extend(variants.compiled);
+    }
+    let is_replaced = |old: &RelationDef| {
+        assembled.relations.iter().any(|new| new.name.eq_ignore_ascii_case(&old.name))
+    };
+    let inherited = Vec::from_iter(base_relations.iter().filter(|it| !is_replaced(it)).cloned());
+    assembled.relations.extend(inherited);
+
+    let mut search = Search::new(&assembled.relations, report.known_models());
+    for (definition, outcome) in symbols.definitions.iter().zip(all) {
+        let Definition { head, rules, metric: Some(metric), .. } = definition else { continue };
+        if !outcome.lacks.is_empty() {
+            continue;
+        }
+        let first = assembled.metrics.len();
+        let variants = outcome.metrics.into_iter().map(|(models, it)| MetricDef { models, ..it });
+        assembled.metrics.extend(variants);
+        let mut searched = assembled.metrics[first..].iter().filter(|_| !rules.is_json);
+        if let Some(error) = searched.find_map(|variant| search.check(metric, variant, *rules)) {
+            report.add(*rules, error);
+        }
+        assembled.ranges.extend(metric.range.as_ref().map(|range| RangeDef {
+            metric: head.name.clone().into(),
+            models: head.models,
+            low: range.low,
+            high: range.high,
+        }));
     }
     assembled.metrics.extend(borrowed(symbols));
     assembled
 }
 
-impl Variants {
-    fn add_clause(&mut self, formula: Formula, zen: Option<Zen>, models: Models) {
-        let before = zen.map(|Zen(zen)| Zen(zen - 1));
-        match self.clauses.last_mut() {
-            Some((last, same)) if last.contains(before) && *same == formula => {
-                *last = last.hull(models)
-            }
-            _ => self.clauses.push((models, formula)),
-        }
-    }
-
-    fn add(&mut self, metric: MetricDef, definition: &Definition, report: &mut Report) {
-        let Some(previous) = self.compiled.last_mut() else { return self.compiled.push(metric) };
-        if previous.formula == metric.formula && previous.threshold == metric.threshold {
-            previous.models = previous.models.hull(metric.models);
-        } else if metric.models == Models::Any {
-            let message = format!("`{}` is offered on any CPU, but differs by model", metric.name);
-            let error = Diagnostic::new(Code::NotOnModel, message).help("add `#[zen(..)]` to it");
-            report.add(definition.rules, error.at(&definition.head.span, ""));
-        } else {
-            self.compiled.push(metric);
-        }
-    }
-}
-
 impl Lowerer<'_> {
+    /// Adds to `outcome` what the definition at this position is on this model.
+    fn add_variant(&mut self, at: usize, outcome: &mut Outcome, bytes: &mut usize) {
+        let (user, root, zen) = (&self.symbols.definitions[at], self.lowered[at].clone(), self.zen);
+        let added = match (&user.metric, user.role) {
+            (Some(metric), _) => {
+                root.and_then(|it| self.metric(user, metric, it, bytes)).map(|it| {
+                    let is_same = |a: &MetricDef, b: &MetricDef| {
+                        a.formula == b.formula && a.threshold == b.threshold
+                    };
+                    variants::add(&mut outcome.metrics, (zen, it), is_same, user, self.report);
+                })
+            }
+            (None, Role::Relation(_)) => {
+                root.and_then(|it| self.sides(user, it.id, bytes)).map(|it| {
+                    variants::add(
+                        &mut outcome.relations,
+                        (zen, it),
+                        PartialEq::eq,
+                        user,
+                        self.report,
+                    );
+                })
+            }
+            (None, Role::Clause) => root.and_then(|it| self.clause(user, it.id, bytes)).map(|it| {
+                variants::add(&mut outcome.clauses, (zen, it), PartialEq::eq, user, self.report);
+            }),
+            _ => return,
+        };
+        if outcome.lacks.len() < 8 {
+            outcome.lacks.extend(added.err().into_iter().flatten());
+        }
+    }
+
     fn metric(
         &mut self,
         user: &Definition,
@@ -261,7 +256,14 @@ impl Lowerer<'_> {
         let Node::Binary(_, left, right) = self.graph.step(root).node else {
             return Err(Vec::new());
         };
-        Ok([self.extract(left, user, bytes)?, self.extract(right, user, bytes)?])
+        let sides = [self.extract(left, user, bytes)?, self.extract(right, user, bytes)?];
+        if sides.iter().flat_map(Formula::events).next().is_none() {
+            let error =
+                Diagnostic::new(Code::BadValue, format!("`{}` reads no event", user.head.name));
+            self.report.add(user.rules, error.at(&user.head.span, ""));
+            return Err(Vec::new());
+        }
+        Ok(sides)
     }
 
     fn extract(

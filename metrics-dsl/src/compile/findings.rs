@@ -1,27 +1,32 @@
 //! Checks each finding as a whole, and joins it with its compiled formulas.
 
+use std::collections::HashMap;
+
+use super::order;
 use super::report::{Report, missing_description};
 use super::symbols::Symbols;
+use super::variants::Variants;
 use crate::finding::{Command, Condition, FindingDef};
 use crate::rules::Rules;
 use crate::source::Span;
 use crate::syntax::{Finding, Purpose};
-use crate::{Code, Diagnostic, Formula, Models, Text};
+use crate::{Code, Diagnostic, Formula, Text};
 
 /// The new findings, then those of the base that they do not replace. `compiled` has the variants
 /// of each definition, and a finding's clauses are the definitions from the position beside it.
 pub(super) fn all(
     symbols: &Symbols,
-    compiled: &[Vec<(Models, Formula)>],
+    compiled: &[Variants<Formula>],
     base: &[FindingDef],
     report: &mut Report,
 ) -> Vec<FindingDef> {
-    let own = symbols.findings.iter().map(|(finding, _)| spelt(&finding.head.name));
-    let names: Vec<Text> = own.chain(base.iter().map(|it| it.name.clone())).collect();
+    let own = symbols.findings.iter().map(|(finding, _)| finding.head.name.clone());
+    let names = Names::new("finding", own.chain(base.iter().map(|it| it.name.replace('-', "_"))));
+    let metrics = Names::new("metric", symbols.metric_names().map(str::to_owned));
     let mut findings = Vec::new();
     for (at, (finding, first)) in symbols.findings.iter().enumerate() {
         let head = &finding.head;
-        if let Some(earlier) = names[..at].iter().position(|name| *name == names[at]) {
+        if let Some(earlier) = names.position(&head.name).filter(|&earlier| earlier < at) {
             let earlier = &symbols.findings[earlier].0.head;
             report.duplicate(
                 Rules::default(),
@@ -48,29 +53,44 @@ pub(super) fn all(
                 }
             }
         }
-        let others =
-            names.iter().filter(|name| **name != names[at]).map(|name| name.replace('-', "_"));
-        let others = Vec::from_iter(others);
-        let unless =
-            resolve(&finding.unless, "other finding", others.iter().map(String::as_str), report);
-        let metrics =
-            Vec::from_iter(symbols.metric_names().filter(|_| !finding.evidence.is_empty()));
         findings.push(FindingDef {
-            name: names[at].clone(),
+            name: spelt(&head.name),
             severity: finding.severity,
             summary: head.description.clone().into(),
             cause: finding.cause.clone().into(),
             conditions: conditions.into(),
-            unless: unless.iter().map(|name| spelt(name)).collect(),
-            evidence: resolve(&finding.evidence, "metric", metrics.into_iter(), report).into(),
+            unless: names.resolve(&finding.unless, report).iter().map(|name| spelt(name)).collect(),
+            evidence: metrics.resolve(&finding.evidence, report).into(),
             remedy: finding.remedy.clone().unwrap_or_default().into(),
             commands: commands.into(),
             price: finding.price.clone().unwrap_or_default().into(),
         });
     }
-    let new = &names[..findings.len()];
-    findings.extend(base.iter().filter(|old| !new.contains(&old.name)).cloned());
+    report_cycles(symbols, base, &names, report);
+    let is_kept = |(at, old): &(usize, &FindingDef)| names.position(&old.name) == Some(*at);
+    findings.extend((findings.len()..).zip(base).filter(is_kept).map(|(_, old)| old.clone()));
     findings
+}
+
+/// Findings that explain each other would all be hidden where they all hold.
+fn report_cycles(symbols: &Symbols, base: &[FindingDef], names: &Names, report: &mut Report) {
+    let (own, nowhere) = (&symbols.findings, Span::default());
+    let causes = |at: usize| {
+        let cited: Vec<(&str, &Span)> = match own.get(at) {
+            Some((new, _)) => new.unless.iter().map(|(name, span)| (&**name, span)).collect(),
+            None => base[at - own.len()].unless.iter().map(|name| (&**name, &nowhere)).collect(),
+        };
+        cited.into_iter().filter_map(|(name, span)| Some((names.position(name)?, span))).collect()
+    };
+    order::sort(names.all.len(), 0..own.len(), causes, |cycle| {
+        let name = |at: usize| &names.all[at];
+        let message = format!("`{}` is explained by itself", name(cycle[0].from));
+        let error = cycle.iter().fold(Diagnostic::new(Code::Cycle, message), |error, link| {
+            error.at(link.span, format!("`{}` explains `{}`", name(link.to), name(link.from)))
+        });
+        let help = "remove an `unless`: where all of these hold, none would be shown";
+        report.add(Rules::default(), error.help(help));
+    });
 }
 
 /// A finding's name as output shows it.
@@ -111,21 +131,41 @@ fn check_parts(finding: &Finding, report: &mut Report) {
     }
 }
 
-/// The cited names, in the letter case of their definitions.
-fn resolve<'k>(
-    cited: &[(String, Span)],
-    kind: &str,
-    known: impl Iterator<Item = &'k str> + Clone,
-    report: &mut Report,
-) -> Vec<Text> {
-    let find = |(name, span): &(String, Span)| {
-        let found = known.clone().find(|known| known.eq_ignore_ascii_case(name));
-        if found.is_none() {
-            let error = Diagnostic::new(Code::UnknownName, format!("there is no {kind} `{name}`"));
-            let nearest = report.nearest(name, known.clone());
-            report.add(Rules::default(), error.at(span, "").suggest(span, nearest));
-        }
-        found.map(|name| name.to_owned().into())
-    };
-    cited.iter().filter_map(find).collect()
+/// The names that a finding can cite, in any letter case. Of two equal ones, the first counts.
+struct Names {
+    kind: &'static str,
+    all: Vec<String>,
+    positions: HashMap<String, usize>,
+}
+
+impl Names {
+    fn new(kind: &'static str, names: impl Iterator<Item = String>) -> Self {
+        let all = Vec::from_iter(names);
+        let positions = all
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(at, name)| (name.to_ascii_lowercase(), at))
+            .collect();
+        Self { kind, all, positions }
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(&name.to_ascii_lowercase().replace('-', "_")).copied()
+    }
+
+    /// The cited names, in the letter case of their definitions.
+    fn resolve(&self, cited: &[(String, Span)], report: &mut Report) -> Vec<Text> {
+        let find = |(name, span): &(String, Span)| {
+            let found = self.position(name);
+            if found.is_none() {
+                let message = format!("there is no {} `{name}`", self.kind);
+                let nearest = report.nearest(name, self.all.iter().map(String::as_str));
+                let error = Diagnostic::new(Code::UnknownName, message).at(span, "");
+                report.add(Rules::default(), error.suggest(span, nearest));
+            }
+            found.map(|at| self.all[at].clone().into())
+        };
+        cited.iter().filter_map(find).collect()
+    }
 }

@@ -14,12 +14,12 @@ mod model_map;
 mod no_data;
 mod order;
 mod ranges;
-mod relations;
 mod report;
 mod resolve;
 mod symbols;
 mod units;
 mod unused;
+mod variants;
 mod wrong_events;
 
 use std::sync::LazyLock;

@@ -14,37 +14,68 @@ enum Visit {
     Done,
 }
 
-/// A definition on the path of the search, which keeps a stack of its own: chains can be long.
+/// An item on the search's path. The search does not recurse, since chains can be long.
 struct Frame<'a> {
-    definition: usize,
+    item: usize,
     references: Vec<(usize, &'a Span)>,
     /// How many of them have been followed.
     followed: usize,
 }
 
+/// One reference of a cycle.
+pub(super) struct Link<'a> {
+    pub from: usize,
+    pub to: usize,
+    pub span: &'a Span,
+}
+
 /// The positions of the model's definitions.
 pub(super) fn order(symbols: &Symbols, zen: Option<Zen>, report: &mut Report) -> Vec<usize> {
-    let frame = |definition: usize| {
-        let (user, mut references) = (&symbols.definitions[definition], Vec::new());
-        user.formula.walk(&mut |expr| {
-            if let Meaning::Definition(other) = symbols.meaning(expr, user, zen) {
+    let all = &symbols.definitions;
+    let references = |at: usize| {
+        let mut references = Vec::new();
+        all[at].formula.walk(&mut |expr| {
+            if let Meaning::Definition(other) = symbols.meaning(expr, &all[at], zen) {
                 references.push((other, expr.span()));
             }
         });
-        Frame { definition, references, followed: 0 }
+        references
     };
-    let mut visits = vec![Visit::Never; symbols.definitions.len()];
-    let mut order = Vec::new();
-    for (start, definition) in symbols.definitions.iter().enumerate() {
-        if visits[start] != Visit::Never || !definition.head.models.contains(zen) {
+    let starts = (0..all.len()).filter(|&at| all[at].head.models.contains(zen));
+    sort(all.len(), starts, references, |cycle| {
+        let name = |at: usize| &all[at].head.name;
+        let message = format!("`{}` is defined in terms of itself", name(cycle[0].from));
+        let error = cycle.iter().fold(Diagnostic::new(Code::Cycle, message), |error, link| {
+            error.at(link.span, format!("`{}` uses `{}`", name(link.from), name(link.to)))
+        });
+        report.add(all[cycle[0].from].rules, error);
+    })
+}
+
+/// Sorts the items that `starts` lead to, of `count` in all. `on_cycle` gets the first few links of
+/// each cycle, and at least one.
+pub(super) fn sort<'a>(
+    count: usize,
+    starts: impl Iterator<Item = usize>,
+    references: impl Fn(usize) -> Vec<(usize, &'a Span)>,
+    mut on_cycle: impl FnMut(Vec<Link<'a>>),
+) -> Vec<usize> {
+    let frame = |item| Frame { item, references: references(item), followed: 0 };
+    let link = |frame: &Frame<'a>| {
+        let (to, span) = frame.references[frame.followed - 1];
+        Link { from: frame.item, to, span }
+    };
+    let (mut visits, mut order) = (vec![Visit::Never; count], Vec::new());
+    for start in starts {
+        if visits[start] != Visit::Never {
             continue;
         }
         visits[start] = Visit::Open(0);
         let mut path = vec![frame(start)];
         while let Some(top) = path.last_mut() {
             let Some(&(next, _)) = top.references.get(top.followed) else {
-                visits[top.definition] = Visit::Done;
-                order.push(top.definition);
+                visits[top.item] = Visit::Done;
+                order.push(top.item);
                 path.pop();
                 continue;
             };
@@ -54,21 +85,10 @@ pub(super) fn order(symbols: &Symbols, zen: Option<Zen>, report: &mut Report) ->
                     visits[next] = Visit::Open(path.len());
                     path.push(frame(next));
                 }
-                Visit::Open(depth) => report_cycle(symbols, &path[depth..], report),
+                Visit::Open(depth) => on_cycle(path[depth..].iter().take(8).map(link).collect()),
                 Visit::Done => {}
             }
         }
     }
     order
-}
-
-fn report_cycle(symbols: &Symbols, cycle: &[Frame], report: &mut Report) {
-    let name = |at: usize| &symbols.definitions[at].head.name;
-    let first = &symbols.definitions[cycle[0].definition];
-    let message = format!("`{}` is defined in terms of itself", first.head.name);
-    let error = cycle.iter().take(8).fold(Diagnostic::new(Code::Cycle, message), |error, frame| {
-        let (next, span) = frame.references[frame.followed - 1];
-        error.at(span, format!("`{}` uses `{}`", name(frame.definition), name(next)))
-    });
-    report.add(first.rules, error);
 }

@@ -58,9 +58,7 @@ impl<'a> Search<'a> {
         let range = written.range.as_ref().or(is_share.then_some(&share))?;
         let is_implied = written.range.is_none();
 
-        let known = self.known_models;
-        let zens = (1..=u8::MAX).map(|zen| Some(Zen(zen))).take_while(|zen| known.contains(*zen));
-        let hosts = [None].into_iter().chain(zens).filter(|zen| metric.models.contains(*zen));
+        let hosts = self.known_models.and_other_cpus().filter(|zen| metric.models.contains(*zen));
         let sets: BTreeSet<_> = hosts.filter_map(|zen| self.bearing_on(metric, zen)).collect();
         let (relations, (counts, value)) = sets.iter().find_map(|set| {
             let relations: Vec<_> = set.iter().map(|&at| &self.relations[at]).collect();

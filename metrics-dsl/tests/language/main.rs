@@ -2,6 +2,7 @@
 
 #![allow(clippy::panic, clippy::unwrap_used)]
 
+mod findings;
 mod format;
 mod functions;
 mod ranges;
