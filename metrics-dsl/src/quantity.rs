@@ -1,6 +1,7 @@
 //! What a value measures, and in how large a unit.
 
 use crate::dimension::Dimension;
+use crate::unit::Per;
 use crate::{BinaryOp, Input, MetricDef, Node, Unit, perf_names};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,7 +84,8 @@ impl Quantity {
     /// Reads a unit such as `MB/s`, `64B` or `us per fault`. A word that is no unit of time, data
     /// or energy names something that is counted.
     pub fn parse(unit: &str) -> Self {
-        let unit = format!(" {unit}").replace('_', " ").replace("Per", "/").replace(" per ", "/");
+        let unit = format!(" {unit}").replace('_', " ").replace("Percent", "percent");
+        let unit = unit.replace("Per", "/").replace(" per ", "/");
         let mut parts = unit.split('/').map(|part| {
             let part = part.trim();
             let Unit { scale, label } =
@@ -144,6 +146,12 @@ impl Quantity {
         let are_alike = self.dimension == other.dimension && self.dimension != Dimension::Unknown;
         let is_checked = are_alike && (self.is_declared || other.is_declared);
         (is_checked && !is_one(self.size / other.size)).then(|| self.factor_to(other))?
+    }
+
+    /// The time that it is for, if it is a rate or a bandwidth.
+    pub fn per(self) -> Option<Per> {
+        let per = if is_one(self.size) { Per::Second } else { Per::OtherTime };
+        [Dimension::RATE, Dimension::BANDWIDTH].contains(&self.dimension).then_some(per)
     }
 
     /// Whether it is a rate with a constant factor that could be a time per event, or a peak rate.

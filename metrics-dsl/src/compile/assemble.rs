@@ -224,7 +224,9 @@ impl Lowerer<'_> {
         let counters = counters::check(&self.symbols.events, head, &compiled, self.zen);
         let is_for_perf = !rules.is_json && !compiled.all_events().any(perf_names::is_our_own);
         let in_perf = is_for_perf.then(|| self.check_for_perf(metric, &compiled, bytes));
-        for diagnostic in [unit, counters, in_perf.flatten()].into_iter().flatten() {
+        for diagnostic in
+            [unit, units::check_scale(metric), counters, in_perf.flatten()].into_iter().flatten()
+        {
             self.report.add(rules, diagnostic);
         }
         Ok(compiled)

@@ -5,7 +5,7 @@ use std::mem;
 
 use super::report::{Report, missing_description};
 use crate::expr::{EventUse, Term};
-use crate::perf_names::{MODIFIERS, Spelling};
+use crate::perf_names::{MODIFIERS, Spelling, is_tracepoint};
 use crate::rules::Rules;
 use crate::source::Span;
 use crate::syntax::File;
@@ -258,7 +258,7 @@ impl Events {
         let EventUse { terms, modifiers, .. } = usage;
         self.check_terms(event.pmu(), terms, rules, report);
         let full = event.encoding.as_ref().unwrap_or(&event.name);
-        let inside = full.strip_suffix('/');
+        let inside = full.strip_suffix('/').filter(|_| !is_tracepoint(full));
         let is_set = |term: &&Term| {
             full.split([',', '/']).any(|it| it.split('=').next() == Some(&term.name))
                 // The first of a PMU's terms is the one that selects the event.

@@ -76,6 +76,7 @@ pub(super) fn check_unit(
         || quantity.is_declared
         || !compiled.inputs().contains(&Input::IntervalSec)
         || compiled.nodes().iter().any(|node| matches!(node, Node::Number(_)));
+    let per = unit.per().or(claim.per());
     let error = if unit.is_percent() && dimension.clashes_with(Dimension::RATIO) {
         let message = format!("the unit `{label}` needs a pure ratio, but this is {dimension}");
         disagreement(Code::PercentUnit, message, "a share")
@@ -83,15 +84,15 @@ pub(super) fn check_unit(
     } else if unit.is_percent() && unit.scale == 100.0 && is_times_100(formula) {
         let message = format!("the unit `{label}` multiplies by 100, and so does the formula");
         disagreement(Code::PercentUnit, message, "a share").help("let the formula give a fraction")
-    } else if unit.per() == Some(Per::OtherTime) && time == -1 && !has_factor {
+    } else if per == Some(Per::OtherTime) && time == -1 && !has_factor {
         let message = format!("the formula gives a rate per second, but the unit is `{label}`");
         disagreement(Code::RateUnit, message, "not per second").help("multiply it by a factor")
-    } else if unit.per().is_some() && time != -1 {
+    } else if per.is_some() && time != -1 {
         let problem = if time < -1 { "divided by time twice" } else { "not divided by time" };
         let message = format!("the unit `{label}` is a rate, but the formula is {problem}");
         let error = disagreement(Code::RateUnit, message, "a rate");
         if time == 0 { divide_by_time(error, formula, rules) } else { error }
-    } else if unit.per().is_none()
+    } else if per.is_none()
         && claim.dimension.time() != Some(-1)
         && time == -1
         && !(rules.is_json && label.is_empty())
@@ -114,7 +115,30 @@ pub(super) fn check_unit(
             .at(unit_span, "")
             .help("correct the factor; a constant that converts no unit takes one, as in `2 \"channels\"`")
     };
-    Some(waivable(error, rules))
+    // The release passes units such as `IOPS` unchecked, and what it compiles must still compile.
+    let is_new = error.code() == Code::RateUnit && per != unit.per();
+    Some(waivable(if is_new { error.into_warning() } else { error }, rules))
+}
+
+/// Warns of a unit such as `2nd-level misses`, whose number would multiply the value.
+pub(super) fn check_scale(metric: &Metric) -> Option<Diagnostic> {
+    let Unit { scale, label } = &metric.unit;
+    let ordinal = match (scale % 100.0, scale % 10.0) {
+        (11.0..=13.0, _) => "th",
+        (_, 1.0) => "st",
+        (_, 2.0) => "nd",
+        (_, 3.0) => "rd",
+        _ => "th",
+    };
+    let is_ordinal = label.split([' ', '-', '_']).next() == Some(ordinal);
+    let has_number = metric.unit_span.text().trim_start_matches('"').starts_with(char::is_numeric);
+    (has_number && (is_ordinal || label.starts_with('-'))).then(|| {
+        let message = format!("this is the unit `{label}` with a scale of {}", number(*scale));
+        Diagnostic::new(Code::BadValue, message)
+            .at(&metric.unit_span, "a leading number multiplies the value")
+            .help("spell the number out, or put it in the metric's name")
+            .into_warning()
+    })
 }
 
 /// Checks that the unit can be written into perf's C tables and read back.

@@ -115,6 +115,16 @@ fn a_term_takes_a_constant() {
 }
 
 #[test]
+fn a_term_does_not_end_up_in_a_tracepoints_filter() {
+    assert_eq!(
+        complaints(
+            "tracepoints t {\n/// E\n#[filter(\"n > 1\")] event e; } let _a = t::e(cmask = 1);"
+        ),
+        ["error[bad_value]: `t::e` takes no terms, since its encoding is not declared"]
+    );
+}
+
+#[test]
 fn a_name_means_the_metric_of_the_same_pmu() {
     let text = r#"
         #[perf(Unit = "cpu_atom")] metric base: "" = p::a;

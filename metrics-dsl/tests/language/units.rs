@@ -22,6 +22,7 @@ fn the_right_factor_passes_wherever_it_stands() {
         ("B", "2 \"channels\" * p::bytes"),
         ("%", "p::bytes / (p::lines * 64)"),
         ("%", "p::a * 2e-6 \"s/fault\" / interval_sec"),
+        ("Percent", "p::a * 2e-6 \"s/fault\" / interval_sec"),
         ("%", "p::bytes / interval_sec / 12.5e9 \"B/s\""),
         ("Watts", "p::energy / interval_sec"),
         ("1e3mW", "p::energy / (p::clock * 1e-9)"),
@@ -54,6 +55,34 @@ fn a_wrong_factor_or_quantity_is_a_warning() {
         check("", "p::bytes + p::a"),
         ["error[mixed_units]: a number of bytes and a count are added"]
     );
+}
+
+#[test]
+fn every_unit_of_rate_needs_a_rate() {
+    for unit in ["IOPS", "Gbps", "faults/hours"] {
+        let warning =
+            format!("the unit `{unit}` is a rate, but the formula is not divided by time");
+        assert_eq!(check(unit, "p::a"), [format!("warning[rate_unit]: {warning}")]);
+    }
+    assert_eq!(
+        check("faults/hours", "p::a / interval_sec"),
+        ["warning[rate_unit]: the formula gives a rate per second, but the unit is `faults/hours`"]
+    );
+    assert_eq!(check("faults/hours", "3600 * p::a / interval_sec"), [""; 0]);
+    assert_eq!(check("IOPS", "p::a / interval_sec"), [""; 0]);
+}
+
+#[test]
+fn a_number_that_is_part_of_a_word_is_no_silent_scale() {
+    for (unit, read) in [
+        ("2nd-level misses", "`nd-level misses` with a scale of 2"),
+        ("64-byte lines", "`-byte lines` with a scale of 64"),
+    ] {
+        assert_eq!(check(unit, "p::a"), [format!("warning[bad_value]: this is the unit {read}")]);
+    }
+    for unit in ["1rd", "4threads", "st", "-"] {
+        assert_eq!(check(unit, "p::a"), [""; 0]);
+    }
 }
 
 #[test]
