@@ -138,6 +138,7 @@ fn the_status_tells_the_same_from_a_difference_and_from_an_error() {
     let zen_only = OLD.replace("/// Gone", "/// Gone\n#[zen(1..)]");
     let folder = folder_with(&[
         ("a.metrics", &zen_only),
+        ("warns.json.metrics", "let unused = 1;"),
         ("bad.metrics", "let"),
         ("broken.json", broken),
         ("foreign.json", r#"[{"name": "m"}]"#),
@@ -145,6 +146,7 @@ fn the_status_tells_the_same_from_a_difference_and_from_an_error() {
     folder.run("export out --metrics-file a.metrics").succeeded();
     assert_eq!(folder.run("diff a.metrics out").succeeded().stdout, "no change in meaning\n");
     folder.run("diff a.metrics out/arch/x86/amdzen4").failed(1, "");
+    folder.run("diff warns.json.metrics warns.json.metrics").succeeded();
     folder.run("diff a.metrics absent").failed(2, "cannot read absent");
     folder.run("diff bad.metrics a.metrics").failed(2, "bad.metrics:1");
     folder.run("diff broken.json broken.json").failed(2, "broken.json:1");

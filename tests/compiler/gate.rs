@@ -121,6 +121,16 @@ fn a_baseline_hides_known_faults_wherever_they_move_and_no_new_one() {
 }
 
 #[test]
+fn a_baseline_does_not_hide_that_the_report_was_cut_short() {
+    let unused = |count| String::from_iter((0..count).map(|at| format!("let a{at} = 1;\n")));
+    let folder = folder_with(&[("a.metrics", &unused(1001))]);
+    folder.write("known.jsonl", folder.run("check --format json a.metrics").stdout);
+    folder.write("a.metrics", unused(1002));
+    let check = "check --deny-warnings --baseline known.jsonl a.metrics";
+    folder.run(check).failed(1, "only the first 1000 warnings are shown");
+}
+
+#[test]
 fn checks_can_be_chosen_but_an_unread_file_never_passes() {
     let entries = [entry("a", "min(cycles, 1)"), entry("b", "b")];
     let folder = folder_with(&[("a.json", &list(&entries)), ("cut.json", "[{")]);

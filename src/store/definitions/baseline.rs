@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use metrics_dsl::Diagnostic;
+use metrics_dsl::{Code, Diagnostic};
 use serde::Deserialize;
 
 use super::files::cannot_read;
@@ -26,7 +26,8 @@ impl Known {
     /// Another checkout has the same files under another path.
     fn anywhere(mut self) -> Self {
         self.file = self.file.map(|path| {
-            let after = path.rsplit_once("arch/").or_else(|| path.rsplit_once('/'));
+            let path = format!("/{path}");
+            let after = path.rsplit_once("/arch/").or_else(|| path.rsplit_once('/'));
             after.map_or(&*path, |(_, rest)| rest).to_owned()
         });
         self
@@ -66,7 +67,9 @@ impl Baseline {
     /// Removes one diagnostic for each known one, so that a further one of the same kind stays.
     pub fn remove_from(&self, diagnostics: &mut Vec<Diagnostic>) {
         let mut unmatched: HashMap<Known, usize> = HashMap::new();
-        self.0.iter().for_each(|known| *unmatched.entry(known.clone()).or_default() += 1);
+        // Past a limit not everything is reported, so a new fault could hide behind it.
+        let known = self.0.iter().filter(|known| known.code != Code::Limit.as_str());
+        known.for_each(|known| *unmatched.entry(known.clone()).or_default() += 1);
         let take = |unmatched: &mut HashMap<Known, usize>, key: Known| {
             unmatched.get_mut(&key).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
         };

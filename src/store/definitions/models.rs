@@ -48,10 +48,10 @@ pub(crate) fn compile_models(
         let tree = tree.filter(|_| !folders.iter().any(Folder::is_for_another_vendor));
         let mut compiled =
             compile_together(tree::compiler(tree).skip_broken_json(), texts, folders)?;
-        // Only of an entry that is left out is anything said, and its meaning is then unknown.
+        // Any warning about JSON means that an entry was left out, so its meaning is unknown.
+        let is_json = |file: &str| texts.iter().all(|text| text.to_string_lossy() != file);
         let is_unread = |it: &&Diagnostic| {
-            it.code() != Code::DuplicateName
-                && it.location().is_some_and(|it| it.file.contains(".json"))
+            it.code() != Code::DuplicateName && it.location().is_some_and(|it| is_json(&it.file))
         };
         let unread = compiled.diagnostics.iter().filter(is_unread).count();
         compiled.diagnostics.retain(|it| {
