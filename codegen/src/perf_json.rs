@@ -10,8 +10,13 @@ use serde::Serialize;
 
 use crate::GeneratedFile;
 
-/// A metric that cannot be written. Only one that was read from perf's JSON can be such: the
-/// compiler refuses any other.
+/// The file of metrics in each generation's [`folder`].
+pub const METRICS_FILE: &str = "metric-eval-metrics.json";
+/// The file beside it that describes the groups.
+pub const GROUPS_FILE: &str = "metric-eval-metricgroups.json";
+
+/// A metric that cannot be written. It was read from perf's JSON, since the compiler refuses any
+/// other such metric.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error {
     metric: String,
@@ -59,8 +64,8 @@ pub fn files<'a>(catalogue: &'a Catalogue) -> Result<Vec<GeneratedFile>, Error> 
                 (&*group.name, for_c(&group.description).replace('"', "\\\"").replace('\n', " "))
             })
             .collect();
-        files.push(file(zen, "metric-eval-metrics.json", &entries));
-        files.push(file(zen, "metric-eval-metricgroups.json", &groups));
+        files.push(file(zen, METRICS_FILE, &entries));
+        files.push(file(zen, GROUPS_FILE, &groups));
     }
     Ok(files)
 }

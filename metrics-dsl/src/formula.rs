@@ -183,6 +183,11 @@ impl Formula {
         })
     }
 
+    /// Whether it holds `has_event(event)`.
+    pub(crate) fn asks_about(&self, event: &str) -> bool {
+        self.inputs.iter().any(|input| matches!(input, Input::HasEvent(name) if name == event))
+    }
+
     /// A result for each step, which `step` makes from the results of its operands.
     pub fn fold<T: Copy + Default>(
         &self,

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use crate::graph::Graph;
-use crate::{BinaryOp, Example, Formula, Input, MetricDef, Node, Unit, limits, perf_names};
+use crate::{BinaryOp, Example, Formula, Input, Node, limits, perf_names};
 
 /// Ends a formula whose text would pass [`limits::FORMULA_BYTES`].
 const CUT: &str = " ...";
@@ -118,6 +117,11 @@ pub(crate) fn number(value: f64) -> String {
     }
 }
 
+/// The value to so many significant digits, of which there is at least one.
+pub(crate) fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1).parse().unwrap_or(value)
+}
+
 fn input(input: &Input, for_people: bool) -> String {
     let spelt = |name: &str| if for_people { name.to_owned() } else { perf_names::escaped(name) };
     match input {
@@ -135,34 +139,6 @@ fn input(input: &Input, for_people: bool) -> String {
 impl fmt::Display for Input {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&input(self, f.alternate()))
-    }
-}
-
-impl Unit {
-    /// The unit as perf's `ScaleUnit`, unless it has neither scale nor label.
-    pub fn scale_unit(&self) -> Option<String> {
-        (self.scale != 1.0 || !self.label.is_empty())
-            .then(|| format!("{}{}", number(self.scale), self.label))
-    }
-}
-
-impl MetricDef {
-    /// The threshold, which reads the metric's value in its unit as an event called `value`, and
-    /// before the unit's scale as an event of the metric's name.
-    pub fn threshold_of_value(&self) -> Option<Formula> {
-        let mut graph = Graph::default();
-        let root = graph.import(self.threshold.as_ref()?);
-        let unscaled = graph.import(&self.formula);
-        let value = graph.scaled(unscaled, self.unit.scale);
-        graph.formula_with(root, |id| match id {
-            _ if id == value => Some(Input::Event("value".into())),
-            _ => (id == unscaled).then(|| Input::Event(self.name.clone())),
-        })
-    }
-
-    /// The threshold for people to read, with `value` for the metric's value in its unit.
-    pub fn threshold_text(&self) -> Option<String> {
-        Some(format!("{:#}", self.threshold_of_value()?))
     }
 }
 

@@ -1,6 +1,7 @@
 //! What a value measures, and in how large a unit.
 
 use crate::dimension::Dimension;
+use crate::print::rounded;
 use crate::unit::Per;
 use crate::{BinaryOp, Input, MetricDef, Node, Unit, perf_names};
 
@@ -138,7 +139,8 @@ impl Quantity {
 
     /// The factor that it needs to be in the unit of `other`, if it is known to need one.
     pub fn factor_to(self, other: Self) -> Option<f64> {
-        Some(self.ratio_to(other)).filter(|ratio| !is_one(*ratio)).and_then(rounded)
+        let ratio = self.ratio_to(other);
+        Some(rounded(ratio, 9)).filter(|factor| !is_one(ratio) && factor.is_normal())
     }
 
     /// As [`Self::factor_to`], where adding the two needs one. `a + 2 * b` in one unit does not.
@@ -164,11 +166,6 @@ impl Quantity {
 
 fn is_one(factor: f64) -> bool {
     (factor - 1.0).abs() < 1e-8
-}
-
-/// To nine digits, for people to read.
-fn rounded(factor: f64) -> Option<f64> {
-    format!("{factor:.8e}").parse().ok().filter(|factor: &f64| factor.is_normal())
 }
 
 /// A unit's dimension and size, if the word is one.
@@ -218,8 +215,8 @@ mod tests {
         ] {
             let found = Quantity::parse(unit);
             assert_eq!(
-                (found.dimension, rounded(found.size)),
-                (dimension, rounded(size)),
+                (found.dimension, rounded(found.size, 9)),
+                (dimension, rounded(size, 9)),
                 "{unit}"
             );
         }

@@ -1,6 +1,7 @@
 //! A metric's unit, and what its words claim.
 
 use crate::Text;
+use crate::print::number;
 
 /// The unit of a metric: perf's `ScaleUnit`.
 #[derive(Clone, Debug, PartialEq)]
@@ -39,6 +40,12 @@ impl Unit {
         (1..=longest).rev().find_map(|end| {
             Some(Self { scale: text[..end].parse().ok()?, label: text[end..].to_owned().into() })
         })
+    }
+
+    /// The unit as perf's `ScaleUnit`, unless it has neither scale nor label.
+    pub fn scale_unit(&self) -> Option<String> {
+        (self.scale != 1.0 || !self.label.is_empty())
+            .then(|| format!("{}{}", number(self.scale), self.label))
     }
 
     /// What it counts each second, if its label ends so: `misses` for `misses/s`.

@@ -85,6 +85,12 @@ impl Models {
     }
 }
 
+impl From<Zen> for Models {
+    fn from(Zen(zen): Zen) -> Self {
+        Self::Zen { first: zen, last: zen }
+    }
+}
+
 impl fmt::Display for Models {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {

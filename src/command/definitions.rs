@@ -30,7 +30,7 @@ pub fn load(paths: &[PathBuf]) -> Result<Cow<'static, Catalogue>> {
 /// # Errors
 /// As [`compile`].
 pub fn load_all(paths: &[PathBuf]) -> Result<Cow<'static, Definitions>> {
-    with_messages(|messages| load_into(paths, messages))
+    with_messages(|messages| load_into(paths, None, messages))
 }
 
 /// The definitions of these files and folders alone, with the built-in events still declared.
@@ -59,11 +59,15 @@ pub(super) fn condense_json_warnings(messages: &mut Messages) {
     }
 }
 
+/// Prints diagnostics on stderr. If that fails, the exit status still tells.
+pub(super) fn print(diagnostics: &[Diagnostic]) {
+    let _ = show(diagnostics, &mut io::stderr().lock(), io::stderr().is_terminal());
+}
+
 pub(super) fn with_messages<T>(work: impl FnOnce(&mut Messages) -> T) -> T {
     let mut messages = Messages::default();
     let result = work(&mut messages);
-    // With no stderr, there is nobody to tell.
-    let _ = show(&messages.diagnostics, &mut io::stderr().lock(), io::stderr().is_terminal());
+    print(&messages.diagnostics);
     if !messages.replaced.is_empty() {
         let names = messages.replaced.join("`, `");
         tell("warning", format_args!("loaded metrics replace the built-in `{names}`"));

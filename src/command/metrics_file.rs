@@ -32,7 +32,7 @@ impl MetricsFiles {
     /// The same, for a command that writes files.
     pub(crate) fn load(&self) -> Result<Definitions> {
         with_messages(|messages| {
-            let catalogue = load_into(&self.metrics_file, messages)?;
+            let catalogue = load_into(&self.metrics_file, None, messages)?;
             condense_json_warnings(messages);
             Ok(Definitions { catalogue, files: std::mem::take(&mut messages.files) })
         })

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Write};
 
+pub(crate) use metrics_dsl::paragraphs;
+
 /// Shows text on one line of a terminal, with its control characters spelt out.
 #[derive(Clone, Copy, Debug)]
 pub struct Printable<'a>(pub &'a str);
@@ -80,12 +82,6 @@ pub(crate) fn magnitude(size: f64) -> i32 {
     let power = size.log10().floor() as i32;
     // Just below a power of ten, the logarithm rounds up to a whole number.
     power - i32::from(10f64.powi(power) > size)
-}
-
-/// The paragraphs of a text, each as one line.
-pub(crate) fn paragraphs(text: &str) -> Vec<String> {
-    let lines = Vec::from_iter(text.lines().map(str::trim));
-    lines.split(|line| line.is_empty()).filter(|p| !p.is_empty()).map(|p| p.join(" ")).collect()
 }
 
 /// The number of characters that `text` displays as.

@@ -68,7 +68,7 @@ fn export_compiles_files_in_place_of_the_built_in_metrics() {
 #[test]
 fn help_the_man_page_and_completions_come_from_the_binary() {
     let folder = folder_with(&[]);
-    for task in ["", "check", "diff", "eval", "export", "import", "install"] {
+    for task in ["", "check", "diff", "eval", "export", "fmt", "import", "install"] {
         assert!(folder.run(&format!("{task} --help")).succeeded().stdout.contains("Examples:"));
     }
     for what in ["man", "bash", "zsh", "fish"] {

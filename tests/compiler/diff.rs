@@ -114,7 +114,6 @@ metric gone: "faults" = software::page_faults;
 #[test]
 fn each_kind_of_change_is_told_with_its_models() {
     let new = OLD
-        .replace("umask = 0x5f);", "umask = 0x5f);\n")
         .replace("event raw(event = 0x44, umask = 0x5f);", "#[zen(..=4)] event raw(event = 0x44, umask = 0x5f);\n#[zen(5..)] event raw(event = 0x44, umask = 0x1f);")
         .replace("value > 5", "value > 5.01")
         .replace("1e-3k", "1e-2k")

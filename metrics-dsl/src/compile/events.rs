@@ -1,8 +1,9 @@
 //! The table of declared PMUs and events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
 
+use super::index::Index;
 use super::report::{Report, missing_description};
 use crate::expr::{EventUse, Term};
 use crate::perf_names::{MODIFIERS, Spelling, is_tracepoint};
@@ -28,34 +29,12 @@ pub(super) struct Events {
     pmus_by_name: Index,
 }
 
-/// Positions by name, in any letter case.
-#[derive(Default)]
-pub(super) struct Index(HashMap<String, Vec<usize>>);
-
-impl Index {
-    pub fn get(&self, name: &str) -> &[usize] {
-        self.0.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn add(&mut self, name: &str, position: usize) {
-        let positions = self.0.entry(name.to_ascii_lowercase());
-        positions.or_insert_with(|| Vec::with_capacity(1)).push(position);
-    }
-
-    /// In order, so that what is made of them does not vary from run to run.
-    pub fn positions(&self) -> impl Iterator<Item = usize> {
-        let mut positions: Vec<usize> = self.0.values().map(|all| all[0]).collect();
-        positions.sort_unstable();
-        positions.into_iter()
-    }
-}
-
 impl Events {
     pub fn declare(
         base: &Catalogue,
         base_units: &[EventUnit],
         files: &mut [File],
-        perf: &mut [perf_json::Definitions],
+        perf: &mut [perf_json::Parsed],
         report: &mut Report,
     ) -> Self {
         let mut table = Self::default();

@@ -8,7 +8,7 @@ use super::symbols::Definition;
 use crate::finding::{DEFAULT_MIN_RATE, MIN_RATE};
 use crate::graph::Id;
 use crate::model::Case;
-use crate::print::number;
+use crate::print::{number, rounded};
 use crate::{Code, Diagnostic, Example, Expr, Input, Missing, Number, Scratch, Text};
 
 impl Lowerer<'_> {
@@ -88,7 +88,7 @@ impl Lowerer<'_> {
                 Ok(Example { given: shown.flatten().collect(), value: case.value })
             }
             Ok(value) => {
-                let value = number(format!("{value:.9e}").parse().unwrap_or(value));
+                let value = number(rounded(value, 10));
                 let error = failed(format!(
                     "the example expects {expected}, but the formula gives {value}"
                 ));

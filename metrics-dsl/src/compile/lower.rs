@@ -12,8 +12,8 @@ use crate::quantity::Quantity;
 use crate::rules::Rules;
 use crate::source::Span;
 use crate::{
-    BinaryOp, Code, Diagnostic, EventDef, Expr, Formula, Input, Missing, Models, Node, Scratch,
-    Zen, limits, perf_names,
+    BinaryOp, Code, Diagnostic, EventDef, Expr, Input, Missing, Models, Node, Scratch, Zen, limits,
+    perf_names,
 };
 
 /// Something that a formula uses, and that this model does not have.
@@ -315,7 +315,7 @@ impl Lowerer<'_> {
 }
 
 /// A leaf that needs no table. `None` where its error has been reported.
-fn self_contained(graph: &mut Graph, expr: &Expr) -> Result<Option<Id>, Diagnostic> {
+pub(super) fn self_contained(graph: &mut Graph, expr: &Expr) -> Result<Option<Id>, Diagnostic> {
     let input = match expr.kind() {
         Kind::Number(value) => return Ok(Some(graph.number(*value))),
         Kind::IntervalSec => Input::IntervalSec,
@@ -330,28 +330,6 @@ fn self_contained(graph: &mut Graph, expr: &Expr) -> Result<Option<Id>, Diagnost
         _ => return Ok(None),
     };
     Ok(Some(graph.input(input)))
-}
-
-/// One of perf's expressions, with each name taken for an event.
-pub(super) fn alone(expr: &Expr) -> Result<Formula, Diagnostic> {
-    fn step(graph: &mut Graph, expr: &Expr) -> Result<Id, Diagnostic> {
-        let node = match expr.kind() {
-            Kind::Neg(operand) => Node::Neg(step(graph, operand)?),
-            Kind::Binary(op, left, right) => {
-                Node::Binary(*op, step(graph, left)?, step(graph, right)?)
-            }
-            Kind::If { condition, then, otherwise } => Node::If {
-                condition: step(graph, condition)?,
-                then: step(graph, then)?,
-                otherwise: step(graph, otherwise)?,
-            },
-            _ => return Ok(self_contained(graph, expr)?.unwrap_or_else(|| graph.number(f64::NAN))),
-        };
-        Ok(graph.add(node))
-    }
-    let mut graph = Graph::default();
-    let root = step(&mut graph, expr)?;
-    graph.formula(root).ok_or_else(|| too_large(expr.span()))
 }
 
 fn ask(query: Query, event: &str) -> Input {

@@ -6,7 +6,9 @@ mod copied;
 mod counters;
 mod events;
 mod examples;
+mod expression;
 mod findings;
+mod index;
 mod lacks;
 mod lower;
 mod misreading;
@@ -34,8 +36,7 @@ use crate::perf_json::{self, PerfJson};
 use crate::rules::Rules;
 use crate::syntax::{self, Block, File};
 use crate::{
-    Catalogue, Code, Definitions, Diagnostic, Event, Formula, MetricGroup, PerfTree, Pmu, Source,
-    Zen,
+    Catalogue, Code, Definitions, Diagnostic, Event, MetricGroup, PerfTree, Pmu, Source, Zen,
 };
 
 /// Gathers definitions, and checks them together. Their order does not matter.
@@ -45,7 +46,7 @@ pub struct Compiler<'a> {
     facts: &'a Definitions,
     tree: Option<&'a PerfTree>,
     files: Vec<File>,
-    perf: Vec<perf_json::Definitions>,
+    perf: Vec<perf_json::Parsed>,
     budget: Budget,
     report: Report,
 }
@@ -185,17 +186,5 @@ impl<'a> Compiler<'a> {
             findings: findings.into(),
         });
         (definitions, report.into_diagnostics())
-    }
-}
-
-impl Formula {
-    /// Parses one of perf's expressions by itself: each name in it is an event.
-    ///
-    /// # Errors
-    /// The first, if the text is no expression or is past the [`limits`](crate::limits).
-    pub fn parse(text: &str) -> Result<Self, Diagnostic> {
-        let source = Source::decode("expression", text.into())?;
-        let (expr, errors) = syntax::Reader::new(&source, 0, &[]).perf_formula(source.text());
-        errors.into_iter().next().map_or_else(|| lower::alone(&expr), Err)
     }
 }

@@ -5,7 +5,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::model::ValueRange;
-use crate::print::number;
+use crate::perf_names::FLAG_LITERALS;
+use crate::print::{number, rounded};
 use crate::rules::Rules;
 use crate::{
     Code, Diagnostic, Formula, Input, Metric, MetricDef, Models, Number, RangeDef, RelationDef,
@@ -71,7 +72,7 @@ impl<'a> Search<'a> {
         let (name, ValueRange { low, high, span }) = (&metric.name, range);
         let shown =
             RangeDef { metric: name.clone(), models: metric.models, low: *low, high: *high };
-        let value = number(format!("{value:.5e}").parse().unwrap_or(value));
+        let value = number(rounded(value, 6));
         let error =
             Diagnostic::new(Code::OutOfRange, format!("`{name}` can leave its range {shown}"))
                 .at(
@@ -220,11 +221,7 @@ impl<'a> Point<'a> {
             Input::Event(_) if attempt >= TRIES / 10 && random.u8(..6) == 0 => 0.0,
             Input::Event(_) => 10f64.powf(digits * random.f64()).round(),
             Input::IntervalSec => [1.0, 0.01, 100.0][attempt as usize % 3],
-            Input::Literal(name)
-                if !["smt_on", "core_wide", "has_pmem", "target_cpu"].contains(&&**name) =>
-            {
-                2.0
-            }
+            Input::Literal(name) if !FLAG_LITERALS.contains(&&**name) => 2.0,
             Input::SourceCount(_) | Input::AggrNr(_) => 1.0,
             _ => f64::from(random.bool()),
         };

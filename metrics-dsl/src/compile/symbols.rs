@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::events::{Events, Index};
+use super::events::Events;
+use super::index::Index;
 use super::report::{Report, missing_description};
 use crate::expr::Kind;
 use crate::model::{Case, Head, Member, Role};
@@ -89,7 +90,7 @@ impl<'a> Symbols<'a> {
         base: &'a Catalogue,
         events: Events,
         files: Vec<File>,
-        perf: Vec<perf_json::Definitions>,
+        perf: Vec<perf_json::Parsed>,
         report: &mut Report,
     ) -> Self {
         let mut table = Self {
@@ -273,7 +274,7 @@ impl<'a> Symbols<'a> {
         }
     }
 
-    fn add_json(&mut self, json: perf_json::Definitions, report: &mut Report) {
+    fn add_json(&mut self, json: perf_json::Parsed, report: &mut Report) {
         self.standard_events.extend(json.standard_events);
         let file = self.open(None, None, json.models);
         for (metric, groups, rules) in json.metrics {

@@ -1,4 +1,4 @@
-//! Reports events that perf's tree or the kernel has otherwise.
+//! Reports events that disagree with perf's tree or with the kernel.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -25,6 +25,10 @@ pub(super) fn report(
         let width = |event: &str, models| {
             too_wide(event, zen).filter(|_| models != Models::Any || !event.starts_with("cpu/"))
         };
+        let mut add = |key, span, rules| {
+            let (.., generations) = faults.entry(key).or_insert((span, rules, Vec::new()));
+            generations.push(zen.0.to_string());
+        };
         let mut said = HashSet::new();
         let declared =
             events.in_text().enumerate().filter(|(_, it)| it.0.models.contains(Some(zen)));
@@ -32,11 +36,7 @@ pub(super) fn report(
             let fault = check.as_ref().and_then(|check| check.event(event));
             if let Some(fault) = fault.or_else(|| width(event.encoding.as_ref()?, event.models)) {
                 said.insert(fault.clone());
-                faults
-                    .entry((at, fault))
-                    .or_insert((span, Rules::default(), Vec::new()))
-                    .2
-                    .push(zen.0.to_string());
+                add((at, fault), span, Rules::default());
             }
         }
         let is_checked = |it: &&MetricDef| check.is_some() || it.models != Models::Any;
@@ -51,12 +51,7 @@ pub(super) fn report(
                 positions.find(|&&at| symbols.definitions[at].head.models.contains(Some(zen)))
             {
                 let user = &symbols.definitions[at];
-                let new = (&user.head.span, user.rules, Vec::new());
-                faults
-                    .entry((events.all.len() + at, fault))
-                    .or_insert(new)
-                    .2
-                    .push(zen.0.to_string());
+                add((events.all.len() + at, fault), &user.head.span, user.rules);
             }
         }
     }

@@ -9,6 +9,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::Counterexample;
 use super::estimate::{self, Estimate};
+use crate::perf_names::FLAG_LITERALS;
 use crate::{BinaryOp, Formula, Input, Node};
 
 /// The input that stands for a metric's value in its threshold.
@@ -71,7 +72,7 @@ type Progress<T> = ControlFlow<Option<Point>, T>;
 
 impl Search<'_> {
     fn run(&mut self) -> Progress<()> {
-        let mut random = Random(0);
+        let mut random = Random(fastrand::Rng::with_seed(0));
         let plain = self.inputs.iter().enumerate().map(|(at, it)| Some(Domain::of(it).plain(at)));
         let mut points = vec![plain.collect()];
         points.extend((0..RANDOM_POINTS).map(|_| random.point(&self.inputs)));
@@ -194,11 +195,8 @@ impl Domain {
             Input::Event(_) => Self::Count,
             Input::IntervalSec => Self::Seconds,
             Input::HasEvent(_) | Input::CpuidMatches(_) => Self::Flag,
-            Input::Literal(name) => match &**name {
-                "core_wide" | "has_pmem" | "smt_on" | "target_cpu" => Self::Flag,
-                _ => Self::Size,
-            },
-            Input::SourceCount(_) | Input::AggrNr(_) => Self::Size,
+            Input::Literal(name) if FLAG_LITERALS.contains(&&**name) => Self::Flag,
+            Input::Literal(_) | Input::SourceCount(_) | Input::AggrNr(_) => Self::Size,
         }
     }
 
@@ -222,15 +220,12 @@ impl Domain {
     }
 }
 
-/// SplitMix64, from a fixed seed: one change always gets the same counterexample.
-struct Random(u64);
+/// It has a fixed seed, so that one change always gets the same counterexample.
+struct Random(fastrand::Rng);
 
 impl Random {
     fn below(&mut self, end: i32) -> i32 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let bits = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        ((bits ^ bits >> 31) % end as u64) as i32
+        self.0.i32(0..end)
     }
 
     /// Up to three digits, times a power of ten.

@@ -131,8 +131,7 @@ impl<'a> Declarations<'a> {
         };
         let described = known.events.named(parsed.alias().unwrap_or(event)).next();
         let description = described.map_or(String::new(), |it| it.description.to_string());
-        let models =
-            known.zen.map_or(Models::Any, |Zen(zen)| Models::Zen { first: zen, last: zen });
+        let models = known.zen.map_or(Models::Any, Models::from);
         let variants = self.all.entry(pmu.clone()).or_default().entry(name.clone()).or_default();
         if !variants.iter().any(|it| it.models.contains(known.zen)) {
             variants.push(Declaration { models, tail, description });

@@ -148,7 +148,7 @@ impl Writer<'_> {
         let mut events = Declarations::new(self.base);
         let (mut all, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
         for zen in [None].into_iter().chain(self.catalogue.generations().map(Some)) {
-            let models = zen.map_or(Models::Any, |Zen(zen)| Models::Zen { first: zen, last: zen });
+            let models = zen.map_or(Models::Any, Models::from);
             for statement in self.statements(zen, &mut events) {
                 let place = *places.entry(statement.item.clone()).or_insert(all.len());
                 all.resize_with(all.len().max(place + 1), Vec::new);

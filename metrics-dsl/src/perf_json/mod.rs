@@ -39,7 +39,7 @@ impl PerfJson {
 }
 
 /// What the files define, as far as they could be read.
-pub(crate) struct Definitions {
+pub(crate) struct Parsed {
     pub models: Models,
     pub events: Vec<(EventDef, Span, Rules)>,
     pub standard_events: Vec<String>,
@@ -49,8 +49,8 @@ pub(crate) struct Definitions {
     pub errors: Vec<(Rules, Diagnostic)>,
 }
 
-pub(crate) fn read(json: &PerfJson, budget: &mut Budget) -> Definitions {
-    let mut all = Definitions {
+pub(crate) fn read(json: &PerfJson, budget: &mut Budget) -> Parsed {
+    let mut all = Parsed {
         models: json.models,
         events: Vec::new(),
         standard_events: Vec::new(),
@@ -81,7 +81,7 @@ pub(crate) fn read(json: &PerfJson, budget: &mut Budget) -> Definitions {
     all
 }
 
-impl Definitions {
+impl Parsed {
     /// `metrics` holds the first entry of each name so far.
     fn add_file<'a>(
         &mut self,

@@ -21,6 +21,9 @@ pub const LITERALS: [&str; 11] = [
     "target_cpu",
 ];
 
+/// The literals that are 0 or 1.
+pub(crate) const FLAG_LITERALS: [&str; 4] = ["core_wide", "has_pmem", "smt_on", "target_cpu"];
+
 /// The times that perf itself measures, besides `duration_time`.
 const TOOL_CLOCKS: [&str; 2] = ["user_time", "system_time"];
 

@@ -134,11 +134,8 @@ impl Catalogue {
         let unit = metric.perf_keys.iter().filter(|(key, _)| key == "Unit");
         let unit = unit.map(|(_, unit)| crate::perf_json::pmu_of_unit(Some(unit)));
         // `has_event` makes a formula portable, whatever else it names.
-        let is_asked_about = |event: &str| {
-            let mut inputs = metric.formula.inputs().iter();
-            inputs.any(|it| matches!(it, crate::Input::HasEvent(name) if name == event))
-        };
-        let pmus = metric.all_events().filter(|event| !is_asked_about(event)).filter_map(|event| {
+        let needed = metric.all_events().filter(|event| !metric.formula.asks_about(event));
+        let pmus = needed.filter_map(|event| {
             let event = Encoding::parse(event);
             let declared = || {
                 let name = event.name.as_deref()?;

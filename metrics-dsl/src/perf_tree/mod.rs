@@ -9,8 +9,7 @@ pub(crate) use kernel::too_wide;
 use crate::encoding::{Encoding, EventsByName};
 use crate::perf_names::{self, EventName, Form, GenericEvent, GenericType, raw_config};
 use crate::{
-    Catalogue, Diagnostic, EventDef, Input, MetricDef, Models, PmuDef, Source, Zen, nearest,
-    perf_json,
+    Catalogue, Diagnostic, EventDef, MetricDef, Models, PmuDef, Source, Zen, nearest, perf_json,
 };
 
 /// The events of perf's `amdzenN` folders, and the names that are in use there.
@@ -37,7 +36,7 @@ impl PerfTree {
     /// # Errors
     /// If it is not perf's JSON, or an event in it has no valid encoding.
     pub fn add(&mut self, zen: Zen, file: &Source) -> Result<(), Diagnostic> {
-        let (events, names) = perf_json::outline(file, Models::Zen { first: zen.0, last: zen.0 })?;
+        let (events, names) = perf_json::outline(file, zen.into())?;
         let model = self.models.entry(zen).or_default();
         model.events.extend(events);
         model.names.extend(names);
@@ -112,9 +111,7 @@ impl TreeCheck<'_> {
     pub fn metric(&self, metric: &MetricDef) -> Option<String> {
         metric.all_events().find_map(|event| {
             let declared = self.declared.declaration(event);
-            let is_asked_about =
-                metric.formula.inputs().contains(&Input::HasEvent(event.to_owned().into()));
-            let spelt = || self.spelling(event).filter(|_| !is_asked_about);
+            let spelt = || self.spelling(event).filter(|_| !metric.formula.asks_about(event));
             declared.and_then(|it| self.encoding(it)).or_else(spelt)
         })
     }

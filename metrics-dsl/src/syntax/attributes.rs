@@ -7,7 +7,7 @@ use super::reader::Reader;
 use super::tree::Node;
 use crate::model::{Case, Head, PERF_KEYS, ValueRange};
 use crate::source::Span;
-use crate::{Code, Constraint, Diagnostic, Expr, Models, nearest};
+use crate::{Code, Constraint, Diagnostic, Expr, Models, nearest, paragraphs};
 
 /// Each attribute, and the definitions that take it.
 const PLACES: [(&str, &[&str]); 14] = [
@@ -31,7 +31,7 @@ const PLACES: [(&str, &[&str]); 14] = [
 #[derive(Default)]
 pub(super) struct Attributes {
     written: Vec<(&'static str, Span)>,
-    docs: Vec<String>,
+    docs: String,
     last_doc: Option<Span>,
     models: Option<(Models, Span)>,
     allowed: Vec<Code>,
@@ -54,23 +54,19 @@ impl Attributes {
 
     pub fn add_doc(&mut self, line: &str, span: Span) {
         let line = line.trim_start_matches('/');
-        self.docs.push(line.split_whitespace().collect::<Vec<_>>().join(" "));
+        self.docs += &Vec::from_iter(line.split_whitespace()).join(" ");
+        self.docs.push('\n');
         self.last_doc = Some(span);
-    }
-
-    /// The doc comment's paragraphs, each on one line.
-    fn paragraphs(&self) -> impl Iterator<Item = String> {
-        self.docs.split(String::is_empty).filter(|lines| !lines.is_empty()).map(|at| at.join(" "))
     }
 
     /// All of the doc comment but its first paragraph.
     pub fn help(&self) -> String {
-        self.paragraphs().skip(1).collect::<Vec<_>>().join("\n\n")
+        paragraphs(&self.docs).get(1..).unwrap_or_default().join("\n\n")
     }
 
     pub fn head(&self, name: &str, span: Span) -> Head {
         let (models, models_span) = self.models.clone().unwrap_or((Models::Any, Span::default()));
-        let head = Head::new(name, &self.paragraphs().next().unwrap_or_default());
+        let head = Head::new(name, paragraphs(&self.docs).first().map_or("", String::as_str));
         Head { span, models, models_span, allowed: self.allowed.clone(), ..head }
     }
 }

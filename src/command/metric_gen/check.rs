@@ -1,15 +1,14 @@
 //! `metric-gen check`
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use metrics_dsl::{Code, Severity};
 
 use super::PerfTreeFlag;
-use crate::command::cli;
-use crate::store::definitions::{Baseline, Checked, check_with};
-use crate::{Result, definitions};
+use crate::Result;
+use crate::command::{cli, definitions};
+use crate::store::definitions::{Baseline, Checked, check_with, tally};
 
 /// These say that a file was not checked, so `--only` keeps them.
 const NOT_READ: [Code; 4] = [Code::NotText, Code::Limit, Code::Syntax, Code::NothingDefined];
@@ -80,9 +79,7 @@ pub fn run(args: &Args) -> Result<u8> {
     }
 
     if let Format::Text = args.format {
-        let mut stderr = io::BufWriter::new(io::stderr().lock());
-        // With no stderr, the exit status still tells.
-        let _ = definitions::show(&diagnostics, &mut stderr, io::stderr().is_terminal());
+        definitions::print(&diagnostics);
     }
     if !scripts_not_run.is_empty() {
         let scripts = Vec::from_iter(scripts_not_run).join(", ");
@@ -92,9 +89,9 @@ pub fn run(args: &Args) -> Result<u8> {
         cli::tell("note", note);
     }
     match (args.format, found - diagnostics.len()) {
-        (Format::Text, 0) => cli::tell("checked", definitions::tally(&diagnostics)),
+        (Format::Text, 0) => cli::tell("checked", tally(&diagnostics)),
         (Format::Text, hidden) => {
-            let tally = definitions::tally(&diagnostics);
+            let tally = tally(&diagnostics);
             cli::tell("checked", format_args!("{tally}, besides {hidden} known or filtered out"));
         }
         (Format::Json, _) => cli::print(|out| {

@@ -1,11 +1,10 @@
 //! `metric-gen fmt`
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use crate::Result;
-use crate::command::cli;
-use crate::store::definitions::{show, unformatted};
+use crate::command::{cli, definitions};
+use crate::store::definitions::unformatted;
 
 /// Rewrite .metrics files in the standard layout
 #[derive(clap::Args)]
@@ -24,8 +23,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<u8> {
     let (files, errors) = unformatted(&args.paths)?;
-    // With no stderr, the exit status still tells.
-    let _ = show(&errors, &mut io::stderr().lock(), io::stderr().is_terminal());
+    definitions::print(&errors);
     for file in &files {
         if args.check {
             cli::tell("not formatted", format_args!("{}:{}", file.path.display(), file.line));

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use metrics_codegen::{GeneratedFile, perf_json};
-use metrics_dsl::{Catalogue, Compiler, MetricDef, Models, PerfJson, Source, Zen, diff};
+use metrics_dsl::{Catalogue, Compiler, MetricDef, PerfJson, Source, Zen, diff};
 
 use crate::command::cli;
 use crate::command::definitions::with_messages;
@@ -151,7 +151,7 @@ fn misread(
 ) -> BTreeSet<String> {
     let sources = files.iter().map(|it| Source::new(it.path.display().to_string(), &*it.contents));
     let mut json = PerfJson::new(sources.collect());
-    json.models = Models::Zen { first: zen.0, last: zen.0 };
+    json.models = zen.into();
     // The catalogue may know a newer generation than the built-in one does.
     let base = Catalogue { cpu_models: catalogue.cpu_models.clone(), ..Catalogue::default() };
     let mut compiler =

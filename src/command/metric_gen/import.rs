@@ -1,13 +1,12 @@
 //! `metric-gen import`
 
-use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use super::PerfTreeFlag;
 use crate::command::cli;
-use crate::command::definitions::with_messages;
-use crate::store::definitions::{builtin_all, compile_models};
-use crate::{Error, Result, definitions};
+use crate::command::definitions::{self, with_messages};
+use crate::store::definitions::{builtin_all, compile_models, files};
+use crate::{Error, Result};
 
 /// Print perf's JSON as a .metrics file that means the same
 ///
@@ -28,7 +27,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<u8> {
     let is_json =
         |path: &PathBuf| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("json"));
-    if let Some(other) = definitions::files(&args.paths)?.iter().find(|path| !is_json(path)) {
+    if let Some(other) = files(&args.paths)?.iter().find(|path| !is_json(path)) {
         let error = Error::usage(format!("{} is not a .json file", other.display()));
         return Err(error.with_help("`import` reads perf's JSON, and `fmt` tidies a .metrics file"));
     }
@@ -47,7 +46,7 @@ pub fn run(args: &Args) -> Result<u8> {
     }
 
     let imported = metrics_dsl::import(&catalogue, builtin_all()).map_err(|diagnostics| {
-        let _ = definitions::show(&diagnostics, &mut io::stderr(), io::stderr().is_terminal());
+        definitions::print(&diagnostics);
         Error::new("these metrics cannot be written as a .metrics file")
     })?;
     cli::print(|out| out.write_all(imported.text.as_bytes()))?;

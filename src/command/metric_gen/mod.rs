@@ -14,11 +14,12 @@ mod rules;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use clap::{CommandFactory, Parser, Subcommand};
+
 use crate::command::cli::{self, Generate};
 use crate::command::metrics_file::MetricsFiles;
 use crate::store::definitions::Tree;
 use crate::{Error, Result};
-use clap::{CommandFactory, Parser, Subcommand};
 
 /// Check metric definitions, and compile them for perf and Prometheus
 #[derive(Parser)]

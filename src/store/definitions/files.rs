@@ -137,9 +137,7 @@ impl Folder {
             // Of two metrics with one name, perf keeps that of the file whose name comes first.
             json.files.sort_by_key(|it| Path::new(it.name()).file_name().map(OsStr::to_owned));
         }
-        if let Some(Zen(zen)) = zen_of(&self.path) {
-            json.models = Models::Zen { first: zen, last: zen };
-        }
+        json.models = zen_of(&self.path).map_or(Models::Any, Models::from);
         let Some(architecture) = self.architecture() else { return Ok(json) };
         let mut siblings = json_in(&self.path)?;
         siblings.retain(|it| self.generated.is_empty() || !is_generated(it));

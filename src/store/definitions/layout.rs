@@ -1,14 +1,13 @@
 //! Reads `.metrics` files for `metric-gen fmt`, and writes them back.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 
 use metrics_dsl::Diagnostic;
 
 use super::files::{self, Reader};
 use crate::store::cannot_write;
+use crate::store::replacement::Replacement;
 use crate::{Context, Error, Result};
 
 /// A file that is not in the standard layout.
@@ -48,24 +47,12 @@ pub(crate) fn unformatted(paths: &[PathBuf]) -> Result<(Vec<Unformatted>, Vec<Di
 impl Unformatted {
     /// Replaces the file in one step, so that a full disk loses nothing. A link stays a link.
     pub fn rewrite(&self) -> Result<()> {
-        replace(&self.path, &self.formatted).context(|| cannot_write(&self.path))
+        let cannot = || cannot_write(&self.path);
+        if !self.path.is_file() {
+            return Err(Error::new(format!("{}: it is not a regular file", cannot())));
+        }
+        let mut replacement = Replacement::open(&self.path)?;
+        replacement.file().write_all(self.formatted.as_bytes()).context(cannot)?;
+        replacement.commit().context(cannot)
     }
-}
-
-fn replace(path: &Path, text: &str) -> io::Result<()> {
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let path = path.canonicalize()?;
-    // A rename would replace a read-only file too.
-    let old = File::options().append(true).open(&path)?.metadata()?;
-    let draft = path.with_file_name(format!(".metric-gen-{}", std::process::id()));
-    let mut file = File::create_new(&draft)?;
-    // Only root can give a file away.
-    let _ = fchown(&file, Some(old.uid()), Some(old.gid()));
-    (file.set_permissions(old.permissions()))
-        .and_then(|()| file.write_all(text.as_bytes()))
-        .and_then(|()| file.sync_all())
-        .and_then(|()| fs::rename(&draft, &path))
-        .inspect_err(|_| drop(fs::remove_file(&draft)))
 }

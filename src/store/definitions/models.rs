@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use metrics_dsl::{Catalogue, Code, Definitions, Diagnostic, Severity};
+use metrics_dsl::{Catalogue, Code, Diagnostic, Severity};
 
 use super::files::{Folder, Found, zen_of};
 use super::generators::Output;
 use super::tree::{self, Tree};
-use super::{Compiled, Messages, compile_together, tally};
+use super::{Messages, compile_together};
 use crate::{Error, Result};
 
 const EVERY_OUTPUT: [Output; 2] = [Output::Metrics, Output::GroupDescriptions];
@@ -76,13 +76,4 @@ fn model_name(folder: &Path, roots: &[PathBuf]) -> String {
     let mut starts = arch.into_iter().chain(roots.iter().map(PathBuf::as_path));
     let name = starts.find_map(|start| folder.strip_prefix(start).ok()).unwrap_or(folder);
     if name.as_os_str().is_empty() { ".".to_owned() } else { name.display().to_string() }
-}
-
-impl Messages {
-    /// Keeps the diagnostics, and fails if there is an error among them.
-    pub(super) fn take(&mut self, compiled: Compiled) -> Result<Definitions> {
-        self.diagnostics.extend(compiled.diagnostics);
-        let failure = || Error::new(format!("the definitions have {}", tally(&self.diagnostics)));
-        compiled.definitions.ok_or_else(failure)
-    }
 }

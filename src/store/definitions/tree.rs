@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use metrics_codegen::perf_json::{self, GROUPS_FILE, METRICS_FILE};
 use metrics_dsl::{Compiler, PerfTree, Source, Zen};
 
 use super::builtin_all;
@@ -81,16 +82,12 @@ impl Tree {
 }
 
 fn folder(root: &Path, zen: Zen) -> PathBuf {
-    root.join(metrics_codegen::perf_json::folder(zen))
+    root.join(perf_json::folder(zen))
 }
 
 /// The JSON files of a folder, but for those that `install` or a build has put there.
 fn shipped(folder: &Path) -> Result<Vec<Source>> {
-    let is_installed = |file: &Path| {
-        ["metric-eval-metrics.json", "metric-eval-metricgroups.json"]
-            .iter()
-            .any(|it| file.ends_with(it))
-    };
+    let is_installed = |file: &Path| file.ends_with(METRICS_FILE) || file.ends_with(GROUPS_FILE);
     let mut paths = if folder.is_dir() { files::json_in(folder)? } else { Vec::new() };
     paths.retain(|it| !is_installed(it) && !is_generated(it));
     let mut reader = Reader::default();

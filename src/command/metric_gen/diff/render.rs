@@ -75,14 +75,7 @@ fn what(aspect: &Aspect) -> String {
 fn details(change: &Change) -> Vec<String> {
     let sides = [("-", &change.old), ("+", &change.new)].into_iter().filter(|it| !it.1.is_empty());
     let lines = sides.map(|(sign, text)| format!("{sign} {text}"));
-    lines
-        .chain(
-            change
-                .counterexample
-                .iter()
-                .map(|counterexample| example(counterexample, &change.aspect)),
-        )
-        .collect()
+    lines.chain(change.counterexample.iter().map(|it| example(it, &change.aspect))).collect()
 }
 
 fn example(counterexample: &Counterexample, aspect: &Aspect) -> String {

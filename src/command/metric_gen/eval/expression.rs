@@ -1,15 +1,13 @@
 //! Evaluates one of perf's expressions, in which each name is an event.
 
-use std::io::{self, IsTerminal};
-
-use crate::command::cli;
-use crate::definitions;
-use crate::{Error, Result};
 use metrics_dsl::{Formula, Input, Missing, Number, Scratch, Value, nearest, unescaped};
+
+use crate::command::{cli, definitions};
+use crate::{Error, Result};
 
 pub fn evaluate(expression: &str, values: &[(String, f64)]) -> Result<Value> {
     let formula = Formula::parse(expression).map_err(|diagnostic| {
-        let _ = definitions::show(&[diagnostic], &mut io::stderr(), io::stderr().is_terminal());
+        definitions::print(&[diagnostic]);
         Error::new("the expression cannot be read")
     })?;
     let given = Given { expression, values };

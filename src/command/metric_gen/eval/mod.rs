@@ -10,7 +10,7 @@ use crate::Result;
 use crate::command::cli;
 use crate::command::definitions::with_messages;
 use crate::command::metrics_file::MetricsFiles;
-use crate::store::definitions::{builtin, load_with};
+use crate::store::definitions::{builtin, load_into};
 
 /// Evaluate a metric, or one of perf's metric expressions
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let value = if args.names_a_metric() {
         let tree = args.tree.open()?;
         let catalogue = with_messages(|messages| {
-            load_with(args.metrics_files.paths(), tree.as_ref(), messages)
+            load_into(args.metrics_files.paths(), tree.as_ref(), messages)
         })?;
         metric::evaluate(&catalogue, args.subject.trim(), args.zen.map(Zen), &args.values)?
     } else {

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::{fs, io};
 
-use crate::{Context, Error, Result};
 use metrics_codegen::GeneratedFile;
+
+use crate::{Context, Error, Result};
 
 const NAME: &str = "metric-eval.installed";
 const HEADING: &str = "# Written by `metric-gen install`: a checksum of each file that it owns.\n";

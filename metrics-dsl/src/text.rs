@@ -1,4 +1,10 @@
-//! Spelling suggestions.
+//! Small jobs on text for people.
+
+/// The paragraphs of a description or a help text, each as one line.
+pub fn paragraphs(text: &str) -> Vec<String> {
+    let lines = Vec::from_iter(text.lines().map(str::trim));
+    lines.split(|line| line.is_empty()).filter(|p| !p.is_empty()).map(|p| p.join(" ")).collect()
+}
 
 /// The candidate that `name` most likely misspells, if one is close enough.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
