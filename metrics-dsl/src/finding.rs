@@ -4,10 +4,9 @@ use std::fmt;
 
 use crate::{Formula, List, Models, Text};
 
-/// The literal that findings scale their floors of traffic by, and its usual value, in
-/// translations per second.
+/// The literal for the least traffic that findings judge, in translations per second.
 pub const MIN_RATE: &str = "min_rate";
-/// See [`MIN_RATE`].
+/// The usual value of [`MIN_RATE`].
 pub const DEFAULT_MIN_RATE: f64 = 100_000.0;
 
 /// What a [`Command`] can hold in braces.
@@ -47,7 +46,7 @@ pub enum Severity {
     Error,
 }
 
-/// One way to tell a finding.
+/// One way to detect a finding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
     /// The scopes in which it is judged.

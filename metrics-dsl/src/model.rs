@@ -130,7 +130,7 @@ impl Event {
         Self { known_as: Some(name.to_owned()), ..self }
     }
 
-    /// Marks it as one that delays a device each time.
+    /// Says that each occurrence costs time, as a miss does.
     #[must_use]
     pub fn cost(self) -> Self {
         Self { cost: true, ..self }
@@ -213,7 +213,7 @@ impl Metric {
         Self { constraint: Some(constraint), ..self }
     }
 
-    /// Waives a check of units or counters.
+    /// Waives a check, as `#[allow(..)]` does.
     #[must_use]
     pub fn allow(mut self, check: Code) -> Self {
         self.head.allowed.push(check);

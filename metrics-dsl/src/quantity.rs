@@ -10,7 +10,7 @@ pub(crate) struct Quantity {
     pub dimension: Dimension,
     /// The unit of its inputs in seconds, bytes and joules: 1e-9 for a clock event.
     size: f64,
-    /// The product of the bare constants that it was multiplied by. NaN where there is no one.
+    /// The product of the bare constants that it was multiplied by. NaN where its terms differ.
     constant: f64,
     /// Whether an event or a constant in it has a declared unit. Only then are factors checked.
     pub is_declared: bool,

@@ -6,7 +6,7 @@ use crate::Code;
 pub(crate) struct Rules {
     /// It is an entry of perf's JSON.
     pub is_json: bool,
-    /// It is read only so that others can refer to it.
+    /// It is only there for others to refer to, and gets no diagnostics.
     pub is_context: bool,
     /// All its model's events are declared, so any other name is a mistake.
     pub knows_all_events: bool,

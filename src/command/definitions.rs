@@ -43,7 +43,7 @@ pub fn compile(paths: &[PathBuf]) -> Result<Catalogue> {
 }
 
 /// Leaves one line in place of many warnings about perf's JSON. A model's folder has hundreds of
-/// metrics, and whoever evaluates one has not written the others.
+/// metrics, and the user usually wants only a few of them.
 pub(super) fn condense_json_warnings(messages: &mut Messages) {
     let is_of_json = |it: &Diagnostic| {
         it.severity() == Severity::Warning

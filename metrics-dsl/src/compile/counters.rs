@@ -20,7 +20,7 @@ pub(super) fn check(
         *needed.entry(pmu).or_default() += 1;
     }
     needed.into_iter().find_map(|(name, needed)| {
-        // With no model to go by, a PMU's name still says what it is, unless that is `cpu`.
+        // On an unknown CPU, `amd_iommu` still has the same counters, but `cpu` may not.
         let mut pmus = events.pmus_named(name);
         let pmu = pmus.find(|pmu| pmu.models.contains(zen) || zen.is_none() && name != "cpu")?;
         let counters = pmu.counters.filter(|&counters| needed > counters)?;

@@ -59,7 +59,7 @@ impl Events {
             }
         }
         for event in base.events.iter() {
-            table.refuse_capture(event, report);
+            table.refuse_same_name(event, report);
             let unit =
                 base_units.iter().find(|it| it.path == event.path && it.models == event.models);
             let is_hidden = table.with_path(&event.path).any(|it| it.models == event.models);
@@ -79,8 +79,9 @@ impl Events {
         self.all.iter().zip(&self.spans).take(self.declared_in_text)
     }
 
-    /// A new event with the name of `known` would be counted for the metrics that read that one.
-    fn refuse_capture(&self, known: &EventDef, report: &mut Report) {
+    /// Counts are looked up by name, so a new event with the name of `known` would replace it in
+    /// the built-in metrics.
+    fn refuse_same_name(&self, known: &EventDef, report: &mut Report) {
         for &at in self.by_name.get(&known.name).iter().take(64) {
             let new = &self.all[at];
             if at < self.declared_in_text

@@ -60,8 +60,9 @@ pub(super) struct Lowerer<'a> {
 
 /// The state for one formula.
 pub(super) struct Site<'a> {
+    /// The definition that holds the formula.
     pub user: &'a Definition,
-    /// The user's, with what its callers waive.
+    /// The rules of `user`, and the checks that its callers waive.
     rules: Rules,
     /// In a threshold, what `value` stands for.
     value: Option<Operand>,
@@ -187,7 +188,7 @@ impl Lowerer<'_> {
                 return Some(Operand::new(self.graph.number(*value), **unit));
             }
             Kind::Event(usage) => return self.name(&usage.path, expr, site),
-            // A floor suits a rate of any unit, as a constant does.
+            // Like a constant, `#min_rate` can be compared with a rate of any unit.
             Kind::Literal(name)
                 if site.user.role == Role::Clause && name.eq_ignore_ascii_case(MIN_RATE) =>
             {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 const TRIES: u32 = 200;
-/// A metric that more relations bear on is not searched.
+/// A metric whose events are linked to more relations is not searched.
 const MOST_RELATIONS: usize = 64;
 /// Steps of formulas that one compilation evaluates.
 const MOST_STEPS: usize = 20_000_000;
@@ -114,8 +114,8 @@ impl<'a> Search<'a> {
         Some(found)
     }
 
-    /// The counts as text, and the metric's value. Not every `%` is a share of a whole, so a range
-    /// that is only implied is held against a metric only if the metric is never within it.
+    /// The counts as text, and the metric's value. Not every `%` is a share of a whole, so one
+    /// without a `#[range]` is reported only if it is never between 0 and 100.
     fn counter_example(
         &mut self,
         metric: &MetricDef,

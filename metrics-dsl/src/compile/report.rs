@@ -1,4 +1,4 @@
-//! Collects diagnostics, and decides how much each one weighs.
+//! Collects diagnostics, and decides which are errors, which warnings, and which are waived.
 
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ pub(super) struct Report {
     pub newest: Option<Zen>,
     errors: Vec<Diagnostic>,
     warnings: Vec<Diagnostic>,
-    /// A check runs once for each model, and should speak once.
+    /// A check runs once for each model, but a fault is reported only once.
     seen: HashSet<(Option<(String, usize)>, String)>,
     letters_compared: usize,
 }
@@ -49,7 +49,7 @@ impl Report {
         !self.errors.is_empty()
     }
 
-    /// As [`nearest`], until so many names have been compared that time would suffer.
+    /// As [`nearest`], within a budget for the whole compilation, since comparing names is slow.
     pub fn nearest<'a>(
         &mut self,
         name: &str,

@@ -52,7 +52,7 @@ impl Symbols<'_> {
                 .or_else(|| {
                     let is_event = self.events.with_name(name).next().is_some();
                     let variants = self.in_base(name).filter(|_| !is_event);
-                    // Only in perf's JSON for an unnamed model is there no model to go by.
+                    // JSON for an unnamed model can use a built-in metric that has one variant.
                     let variants = variants.map(|it| (it.models, it));
                     let only = variants
                         .clone()

@@ -78,7 +78,7 @@ codes! {
     WrongUnit = "wrong_unit",
     /// Counts that keep every relation take a metric out of its range.
     OutOfRange = "out_of_range",
-    /// perf's tree or the kernel has an event otherwise, or not at all.
+    /// An event disagrees with perf's tree or the kernel, or is not there.
     WrongEvent = "wrong_event",
     /// Two metrics with different formulas have one description.
     CopiedDescription = "copied_description",

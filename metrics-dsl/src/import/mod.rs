@@ -18,7 +18,7 @@ use crate::{
     Source, Unit, Zen, diff,
 };
 
-/// Each round mends what the last one found. What needs more is a fault of the writer.
+/// Each round mends what the last one found. Needing more rounds would be a bug in the writer.
 const ROUNDS: usize = 12;
 
 /// The result of [`import`].

@@ -184,7 +184,7 @@ impl TreeCheck<'_> {
         known.extend(
             self.events_in_tree.iter().map(|it| &*it.name).filter(|_| encoding.name.is_none()),
         );
-        // Drivers of devices add PMUs of their own, which a declaration vouches for.
+        // A device's driver can add a PMU, so a declared one is accepted.
         match nearest(pmu, known) {
             None if self.pmus.iter().any(|it| pmu.starts_with(&*it.name)) => None,
             None => Some(format!(

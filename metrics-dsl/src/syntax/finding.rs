@@ -36,7 +36,7 @@ pub(crate) struct Clause {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Purpose {
-    /// It tells the finding in the scopes of these levels.
+    /// It detects the finding in the scopes of these levels.
     When(Vec<Level>),
     /// It tells whether the command at this position applies.
     Command(usize),

@@ -23,7 +23,7 @@ pub enum TakenNames {
     Skip,
 }
 
-/// Compiled definitions, and what has been left out of them so far. It displays as a line for each.
+/// Compiled definitions. It displays as one line for each that has been skipped so far.
 pub struct ForPerf<'a> {
     pub catalogue: Cow<'static, Catalogue>,
     tree: Option<&'a Tree>,

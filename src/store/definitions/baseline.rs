@@ -1,4 +1,4 @@
-//! The diagnostics of an earlier `check`, which a later one passes over.
+//! The diagnostics of an earlier `check`, which a later one does not report.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -73,7 +73,7 @@ impl Baseline {
         let take = |unmatched: &mut HashMap<Known, usize>, key: Known| {
             unmatched.get_mut(&key).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
         };
-        // Those in their old columns go first, so that the one which stays is the new one.
+        // Exact matches are removed first, so that the diagnostic which remains is the new one.
         diagnostics.retain(|it| !take(&mut unmatched, Known::of(it)));
         let mut moved = HashMap::new();
         for (known, count) in unmatched {

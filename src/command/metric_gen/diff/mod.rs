@@ -16,8 +16,8 @@ use crate::{Error, Result};
 /// Say which metrics changed in meaning, on which models, and for which inputs
 ///
 /// Formulas, encodings, units, thresholds, groups and perf's keys count. Descriptions, and how a
-/// formula or an event is spelt, do not. The exit status is 0 for the same meaning, 1 for a
-/// difference and 2 for an error.
+/// formula or an event is spelt, do not. Relations, ranges and findings are not compared. The exit
+/// status is 0 for the same meaning, 1 for a difference and 2 for an error.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   metric-gen diff old/pmu-events pmu-events --format markdown

@@ -41,7 +41,7 @@ impl Given<'_> {
         }
     }
 
-    /// Leaving a name out is how one asks about missing data, so only a likely slip is remarked on.
+    /// A name may be left out on purpose, to try missing data, so only a likely typo gets a note.
     fn not_given(&self, name: &str) -> Missing {
         let names = self.values.iter().map(|(given, _)| given.as_str());
         let unused =
