@@ -1,6 +1,8 @@
 //! What a value measures, and in how large a unit.
 
 use crate::dimension::Dimension;
+use crate::print::rounded;
+use crate::unit::Per;
 use crate::{BinaryOp, Input, MetricDef, Node, Unit, perf_names};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -8,7 +10,7 @@ pub(crate) struct Quantity {
     pub dimension: Dimension,
     /// The unit of its inputs in seconds, bytes and joules: 1e-9 for a clock event.
     size: f64,
-    /// The product of the bare constants that it was multiplied by. NaN where there is no one.
+    /// The product of the bare constants that it was multiplied by. NaN where its terms differ.
     constant: f64,
     /// Whether an event or a constant in it has a declared unit. Only then are factors checked.
     pub is_declared: bool,
@@ -83,7 +85,8 @@ impl Quantity {
     /// Reads a unit such as `MB/s`, `64B` or `us per fault`. A word that is no unit of time, data
     /// or energy names something that is counted.
     pub fn parse(unit: &str) -> Self {
-        let unit = format!(" {unit}").replace('_', " ").replace("Per", "/").replace(" per ", "/");
+        let unit = format!(" {unit}").replace('_', " ").replace("Percent", "percent");
+        let unit = unit.replace("Per", "/").replace(" per ", "/");
         let mut parts = unit.split('/').map(|part| {
             let part = part.trim();
             let Unit { scale, label } =
@@ -136,7 +139,8 @@ impl Quantity {
 
     /// The factor that it needs to be in the unit of `other`, if it is known to need one.
     pub fn factor_to(self, other: Self) -> Option<f64> {
-        Some(self.ratio_to(other)).filter(|ratio| !is_one(*ratio)).and_then(rounded)
+        let ratio = self.ratio_to(other);
+        Some(rounded(ratio, 9)).filter(|factor| !is_one(ratio) && factor.is_normal())
     }
 
     /// As [`Self::factor_to`], where adding the two needs one. `a + 2 * b` in one unit does not.
@@ -144,6 +148,12 @@ impl Quantity {
         let are_alike = self.dimension == other.dimension && self.dimension != Dimension::Unknown;
         let is_checked = are_alike && (self.is_declared || other.is_declared);
         (is_checked && !is_one(self.size / other.size)).then(|| self.factor_to(other))?
+    }
+
+    /// The time that it is for, if it is a rate or a bandwidth.
+    pub fn per(self) -> Option<Per> {
+        let per = if is_one(self.size) { Per::Second } else { Per::OtherTime };
+        [Dimension::RATE, Dimension::BANDWIDTH].contains(&self.dimension).then_some(per)
     }
 
     /// Whether it is a rate with a constant factor that could be a time per event, or a peak rate.
@@ -156,11 +166,6 @@ impl Quantity {
 
 fn is_one(factor: f64) -> bool {
     (factor - 1.0).abs() < 1e-8
-}
-
-/// To nine digits, for people to read.
-fn rounded(factor: f64) -> Option<f64> {
-    format!("{factor:.8e}").parse().ok().filter(|factor: &f64| factor.is_normal())
 }
 
 /// A unit's dimension and size, if the word is one.
@@ -210,8 +215,8 @@ mod tests {
         ] {
             let found = Quantity::parse(unit);
             assert_eq!(
-                (found.dimension, rounded(found.size)),
-                (dimension, rounded(size)),
+                (found.dimension, rounded(found.size, 9)),
+                (dimension, rounded(size, 9)),
                 "{unit}"
             );
         }

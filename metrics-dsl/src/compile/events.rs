@@ -1,11 +1,12 @@
 //! The table of declared PMUs and events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::mem;
 
+use super::index::Index;
 use super::report::{Report, missing_description};
 use crate::expr::{EventUse, Term};
-use crate::perf_names::{MODIFIERS, Spelling};
+use crate::perf_names::{MODIFIERS, Spelling, is_tracepoint};
 use crate::rules::Rules;
 use crate::source::Span;
 use crate::syntax::File;
@@ -28,34 +29,12 @@ pub(super) struct Events {
     pmus_by_name: Index,
 }
 
-/// Positions by name, in any letter case.
-#[derive(Default)]
-pub(super) struct Index(HashMap<String, Vec<usize>>);
-
-impl Index {
-    pub fn get(&self, name: &str) -> &[usize] {
-        self.0.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn add(&mut self, name: &str, position: usize) {
-        let positions = self.0.entry(name.to_ascii_lowercase());
-        positions.or_insert_with(|| Vec::with_capacity(1)).push(position);
-    }
-
-    /// In order, so that what is made of them does not vary from run to run.
-    pub fn positions(&self) -> impl Iterator<Item = usize> {
-        let mut positions: Vec<usize> = self.0.values().map(|all| all[0]).collect();
-        positions.sort_unstable();
-        positions.into_iter()
-    }
-}
-
 impl Events {
     pub fn declare(
         base: &Catalogue,
         base_units: &[EventUnit],
         files: &mut [File],
-        perf: &mut [perf_json::Definitions],
+        perf: &mut [perf_json::Parsed],
         report: &mut Report,
     ) -> Self {
         let mut table = Self::default();
@@ -80,7 +59,7 @@ impl Events {
             }
         }
         for event in base.events.iter() {
-            table.refuse_capture(event, report);
+            table.refuse_same_name(event, report);
             let unit =
                 base_units.iter().find(|it| it.path == event.path && it.models == event.models);
             let is_hidden = table.with_path(&event.path).any(|it| it.models == event.models);
@@ -100,8 +79,9 @@ impl Events {
         self.all.iter().zip(&self.spans).take(self.declared_in_text)
     }
 
-    /// A new event with the name of `known` would be counted for the metrics that read that one.
-    fn refuse_capture(&self, known: &EventDef, report: &mut Report) {
+    /// Counts are looked up by name, so a new event with the name of `known` would replace it in
+    /// the built-in metrics.
+    fn refuse_same_name(&self, known: &EventDef, report: &mut Report) {
         for &at in self.by_name.get(&known.name).iter().take(64) {
             let new = &self.all[at];
             if at < self.declared_in_text
@@ -258,7 +238,7 @@ impl Events {
         let EventUse { terms, modifiers, .. } = usage;
         self.check_terms(event.pmu(), terms, rules, report);
         let full = event.encoding.as_ref().unwrap_or(&event.name);
-        let inside = full.strip_suffix('/');
+        let inside = full.strip_suffix('/').filter(|_| !is_tracepoint(full));
         let is_set = |term: &&Term| {
             full.split([',', '/']).any(|it| it.split('=').next() == Some(&term.name))
                 // The first of a PMU's terms is the one that selects the event.

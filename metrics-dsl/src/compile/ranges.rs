@@ -5,7 +5,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::model::ValueRange;
-use crate::print::number;
+use crate::perf_names::FLAG_LITERALS;
+use crate::print::{number, rounded};
 use crate::rules::Rules;
 use crate::{
     Code, Diagnostic, Formula, Input, Metric, MetricDef, Models, Number, RangeDef, RelationDef,
@@ -13,7 +14,7 @@ use crate::{
 };
 
 const TRIES: u32 = 200;
-/// A metric that more relations bear on is not searched.
+/// A metric whose events are linked to more relations is not searched.
 const MOST_RELATIONS: usize = 64;
 /// Steps of formulas that one compilation evaluates.
 const MOST_STEPS: usize = 20_000_000;
@@ -58,9 +59,7 @@ impl<'a> Search<'a> {
         let range = written.range.as_ref().or(is_share.then_some(&share))?;
         let is_implied = written.range.is_none();
 
-        let known = self.known_models;
-        let zens = (1..=u8::MAX).map(|zen| Some(Zen(zen))).take_while(|zen| known.contains(*zen));
-        let hosts = [None].into_iter().chain(zens).filter(|zen| metric.models.contains(*zen));
+        let hosts = self.known_models.and_other_cpus().filter(|zen| metric.models.contains(*zen));
         let sets: BTreeSet<_> = hosts.filter_map(|zen| self.bearing_on(metric, zen)).collect();
         let (relations, (counts, value)) = sets.iter().find_map(|set| {
             let relations: Vec<_> = set.iter().map(|&at| &self.relations[at]).collect();
@@ -73,7 +72,7 @@ impl<'a> Search<'a> {
         let (name, ValueRange { low, high, span }) = (&metric.name, range);
         let shown =
             RangeDef { metric: name.clone(), models: metric.models, low: *low, high: *high };
-        let value = number(format!("{value:.5e}").parse().unwrap_or(value));
+        let value = number(rounded(value, 6));
         let error =
             Diagnostic::new(Code::OutOfRange, format!("`{name}` can leave its range {shown}"))
                 .at(
@@ -115,8 +114,8 @@ impl<'a> Search<'a> {
         Some(found)
     }
 
-    /// The counts as text, and the metric's value. Not every `%` is a share of a whole, so a range
-    /// that is only implied is held against a metric only if the metric is never within it.
+    /// The counts as text, and the metric's value. Not every `%` is a share of a whole, so one
+    /// without a `#[range]` is reported only if it is never between 0 and 100.
     fn counter_example(
         &mut self,
         metric: &MetricDef,
@@ -222,11 +221,7 @@ impl<'a> Point<'a> {
             Input::Event(_) if attempt >= TRIES / 10 && random.u8(..6) == 0 => 0.0,
             Input::Event(_) => 10f64.powf(digits * random.f64()).round(),
             Input::IntervalSec => [1.0, 0.01, 100.0][attempt as usize % 3],
-            Input::Literal(name)
-                if !["smt_on", "core_wide", "has_pmem", "target_cpu"].contains(&&**name) =>
-            {
-                2.0
-            }
+            Input::Literal(name) if !FLAG_LITERALS.contains(&&**name) => 2.0,
             Input::SourceCount(_) | Input::AggrNr(_) => 1.0,
             _ => f64::from(random.bool()),
         };

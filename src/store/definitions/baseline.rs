@@ -1,4 +1,4 @@
-//! The diagnostics of an earlier `check`, which a later one passes over.
+//! The diagnostics of an earlier `check`, which a later one does not report.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use metrics_dsl::Diagnostic;
+use metrics_dsl::{Code, Diagnostic};
 use serde::Deserialize;
 
 use super::files::cannot_read;
@@ -26,7 +26,8 @@ impl Known {
     /// Another checkout has the same files under another path.
     fn anywhere(mut self) -> Self {
         self.file = self.file.map(|path| {
-            let after = path.rsplit_once("arch/").or_else(|| path.rsplit_once('/'));
+            let path = format!("/{path}");
+            let after = path.rsplit_once("/arch/").or_else(|| path.rsplit_once('/'));
             after.map_or(&*path, |(_, rest)| rest).to_owned()
         });
         self
@@ -66,11 +67,13 @@ impl Baseline {
     /// Removes one diagnostic for each known one, so that a further one of the same kind stays.
     pub fn remove_from(&self, diagnostics: &mut Vec<Diagnostic>) {
         let mut unmatched: HashMap<Known, usize> = HashMap::new();
-        self.0.iter().for_each(|known| *unmatched.entry(known.clone()).or_default() += 1);
+        // Past a limit not everything is reported, so a new fault could hide behind it.
+        let known = self.0.iter().filter(|known| known.code != Code::Limit.as_str());
+        known.for_each(|known| *unmatched.entry(known.clone()).or_default() += 1);
         let take = |unmatched: &mut HashMap<Known, usize>, key: Known| {
             unmatched.get_mut(&key).filter(|left| **left > 0).map(|left| *left -= 1).is_some()
         };
-        // Those in their old columns go first, so that the one which stays is the new one.
+        // Exact matches are removed first, so that the diagnostic which remains is the new one.
         diagnostics.retain(|it| !take(&mut unmatched, Known::of(it)));
         let mut moved = HashMap::new();
         for (known, count) in unmatched {
