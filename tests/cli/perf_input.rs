@@ -143,6 +143,9 @@ fn what_could_be_misread_is_refused_with_its_line() {
         (CSV.replace("750,", "1.750,"), "line 5: `1.750` is not a count"),
         (CSV.replace("750,", "1,750,"), "line 5"),
         (CSV.replace("750,", "done 750,"), "line 5"),
+        (CSV.replace("750,", "#N/A,"), "line 5"),
+        (CSV.replace("750,", "n/a,"), "line 5: `n/a` is not a count"),
+        (JSON.replace(", ", ",\n"), "one whole object on each line"),
         (CSV.replace("hit/,16000000000,100.00,,", "hit/,160"), "line 5: this count is cut off"),
         (
             "CPU0,100,,page-faults,9,100.00,,\nCPU1,900,,page-fa".into(),
@@ -230,6 +233,7 @@ fn what_cannot_be_told_from_the_lines_gets_a_warning() {
     let undated = &CSV[CSV.find("250").unwrap()..];
     replay(undated.repeat(2), "").assert_said(&["if they are several runs"]);
     assert!(!replay(undated, "").stderr.contains("warning"));
+    replay(format!("Events disabled\nEvents enabled\n{undated}"), "").assert_said(&["--control"]);
 
     let one = replay(undated.replace("amd_iommu/", "amd_iommu_3/"), "-M iommudte");
     assert_eq!(one.rows().scopes(), ["amd_iommu_3", "all"]);

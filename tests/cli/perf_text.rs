@@ -45,6 +45,13 @@ fn every_locale_and_every_way_to_paste_gives_the_same_values() {
             mail(each_line(|line| format!("\t{line}"))),
             mail(each_line(|line| Vec::from_iter(line.split_whitespace()).join(" "))),
             format!("```\n{TEXT}```\n"),
+            each_line(|line| format!("| {line}")),
+            each_line(|line| format!("Dec 20 03:10:0{} db1 perf[71]: {line}", line.len() % 10)),
+            TEXT.replace("(40.00%)", "(40.00%)  <-- 3 times as many"),
+            TEXT.replace("(40.00%)", "[40.00%]"),
+            TEXT.replace("'system wide'", "'sh -c make\necho 12 page-faults\nsync'"),
+            TEXT.replace("'system wide'", "'CPU(s) 12'"),
+            TEXT.replace('\n', "\n# ") + TEXT,
             TEXT.replace("Performance counter stats for 'system wide':", ""),
             // As a mail program wraps long lines.
             TEXT.replace("000      amd", "000\namd")
@@ -76,6 +83,41 @@ fn what_could_be_read_in_two_ways_is_refused_with_the_cause() {
     ] {
         replay(text, "").assert_refused(1, &[words]);
     }
+}
+
+#[test]
+fn an_iommu_that_perf_opened_on_several_cpus_has_no_value() {
+    for cpus in ["0-3", "0,64"] {
+        let text = TEXT.replace("system wide", &format!("CPU(s) {cpus}"));
+        let run = replay(text, "-e mem_dte_mis,cpu-clock");
+        assert_eq!(run.rows().missing("all", "mem_dte_mis"), "invalid");
+        assert_eq!(run.rows().value("all", "cpu-clock"), 8.00025e9);
+        run.assert_said(&["perf stat -C"]);
+    }
+}
+
+#[test]
+fn prose_after_a_table_without_its_end_is_no_count() {
+    let text = "Performance counter stats for 'system wide':\n\
+        CPU0   60   page-faults\nCPU1   40   page-faults\n\
+        3 times more here.\n100 page-faults is a lot\nOn 5.11 the page-faults were lower.\n";
+    let run = formula("faults", text, "");
+    assert_eq!(run.rows().scopes(), ["CPU0", "CPU1", "all"]);
+    assert_eq!(values(&run), [Some(100.0)]);
+    run.assert_said(&["3 lines", "seem to be left out", "`seconds time elapsed`"]);
+}
+
+#[test]
+fn a_run_after_intervals_and_their_summary_is_read() {
+    let run = |count: u32| {
+        format!(
+            "Performance counter stats for 'x':\n {count}  faults\n 1.000000000 seconds time elapsed\n"
+        )
+    };
+    let intervals = "# time counts unit events\n1.000000000  5  faults\n".to_owned();
+    let all = formula("faults", &(intervals + &run(5) + &run(70)), "");
+    assert_eq!(values(&all), [Some(5.0), Some(70.0)]);
+    all.assert_said(&["taken for --summary's"]);
 }
 
 #[test]
@@ -133,7 +175,8 @@ fn an_absent_row_is_0_only_for_the_threads_of_the_whole_system() {
     let text = |subject: &str| {
         format!(
             " Performance counter stats for {subject}:\n\n\
-             \x20  Web Content 2-71   6   faults\n   bash-9   4   faults\n   Web Content 2-71   3   cs\n"
+             \x20  Web Content 2-71   6   faults\n   bash-9   4   faults\n   Web Content 2-71   3   cs\n\
+             \x20  1.000000000 seconds time elapsed\n"
         )
     };
     let rows = formula("faults + cs", &text("'system wide'"), "").rows();
@@ -141,8 +184,12 @@ fn an_absent_row_is_0_only_for_the_threads_of_the_whole_system() {
         ["Web Content 2-71", "bash-9", "all"].map(|it| rows.value(it, "m")),
         [9.0, 4.0, 13.0]
     );
-    let rows = formula("faults + cs", &text("process id '9'"), "").rows();
-    assert_eq!([rows.missing("bash-9", "m"), rows.missing("all", "m")], ["not-recorded"; 2]);
+    let without_end = text("'system wide'").replace("1.000000000 seconds time elapsed", "");
+    let abridged = text("'system wide'").replace("cs\n", "cs\n[...]\n");
+    for text in [text("process id '9'"), without_end, abridged] {
+        let rows = formula("faults + cs", &text, "").rows();
+        assert_eq!([rows.missing("bash-9", "m"), rows.missing("all", "m")], ["not-recorded"; 2]);
+    }
 
     let line = |(time, thread, event)| format!("{time}.000000000,{thread},5,,{event},9,100.00,,\n");
     let lines = [(1, "a,b-1", "faults"), (1, "c-2", "cs"), (2, "c-2", "faults"), (3, "d-3", "cs")];
@@ -166,6 +213,9 @@ fn the_mean_time_of_runs_that_differ_gives_no_rate() {
         )
     };
     assert_eq!(values(&formula("faults / duration_time", &text("0.0010"), "")), [Some(100.0)]);
+    let times = "# Table of individual measurements:\n0.4990 (-0.0010) #\n0.5010 (+0.0010) ##\n";
+    let with_table = text("0.0010").replace("  0.5000", &format!("{times}# Final result:\n0.5000"));
+    assert_eq!(values(&formula("faults / duration_time", &with_table, "")), [Some(100.0)]);
     formula("faults / duration_time", &text("0.1000"), "").assert_said(&["differ in length"]);
 }
 

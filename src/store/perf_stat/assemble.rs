@@ -6,7 +6,7 @@ use metrics_dsl::Missing;
 use metrics_dsl::perf_names::EventName;
 
 use super::batches::Batch;
-use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Time};
+use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Subject, Time};
 use super::spelling::Spelling;
 use crate::model::cgroup::Cgroup;
 use crate::model::driver::{Driver, Placement};
@@ -58,9 +58,14 @@ pub(super) fn assemble(batch: &Batch, length_ns: Option<u64>) -> Interval {
         Some(Row { line, name, user_only: *user_only })
     }));
     interval.warn_of_repeats(batch);
+    if batch.is_abridged() && rows.iter().any(|row| row.line.place != Place::Everywhere) {
+        interval.warn(
+            "lines of perf's table seem to be left out; `all` sums only those that are there",
+        );
+    }
     interval.drop_merged_instances(&mut rows);
 
-    let faults = perf_faults(&rows);
+    let faults = perf_faults(&rows, batch.subject);
     let mut sources = Sources::new(&rows);
 
     let mut groups: Vec<Counted> = Vec::new();
@@ -141,7 +146,8 @@ pub(super) fn literals(batch: &Batch) -> BTreeMap<String, f64> {
     let is_on_cpus = |line: &CountLine| {
         matches!(line.place, Place::Cpu(_) | Place::Cpus(_)) || line.cgroup.is_some()
     };
-    let of_cpus = batch.of_cpus.or(batch.counts.iter().any(is_on_cpus).then_some(true));
+    let of_cpus = batch.subject.map(|subject| subject != Subject::Tasks);
+    let of_cpus = of_cpus.or(batch.counts.iter().any(is_on_cpus).then_some(true));
     let mut literals = BTreeMap::from_iter(of_cpus.map(|it| ("target_cpu".to_owned(), it.into())));
     // Only the first CPU or thread has the value.
     for line in batch.first_of_each_event() {
@@ -166,6 +172,9 @@ fn why_untimed(batch: &Batch, duration_ns: Option<u64>) -> &'static str {
         (.., Some(None)) => {
             "the runs of `perf stat -r` differ in length, and some versions print the last one's \
              counts beside the mean time; add `-e duration_time`"
+        }
+        (.., None) if batch.subject.is_some() => {
+            "the text lacks perf's line of `seconds time elapsed`"
         }
         _ => "perf's output does not say how long it counted; add `-e duration_time`",
     }
@@ -198,7 +207,10 @@ fn count_of(
 }
 
 /// For each PMU family whose counts are wrong, why.
-fn perf_faults<'r>(rows: &'r [Row<'_>]) -> HashMap<&'r str, &'static str> {
+fn perf_faults<'r>(
+    rows: &'r [Row<'_>],
+    subject: Option<Subject>,
+) -> HashMap<&'r str, &'static str> {
     let (mut faults, mut places) = (HashMap::new(), HashMap::new());
     for Row { line, name, .. } in rows {
         let Some(family) = name.family() else { continue };
@@ -217,6 +229,9 @@ fn perf_faults<'r>(rows: &'r [Row<'_>]) -> HashMap<&'r str, &'static str> {
             _ if driver.placement != Placement::PciDevice => continue,
             _ if line.cgroup.is_some() || matches!(line.place, Place::Thread { .. }) => {
                 "this PMU cannot count for a cgroup or a thread"
+            }
+            _ if subject == Some(Subject::CpuList) => {
+                "`perf stat -C` opens an IOMMU on each of the CPUs, and each copy counts everything"
             }
             _ if *places.entry(family).or_insert(place) != place => {
                 "the IOMMUs stand in several places, as when perf opens them on several CPUs and each copy counts everything"
@@ -327,7 +342,7 @@ impl Interval {
             lines.len().is_multiple_of(length)
                 && (length..lines.len()).all(|at| name(at) == name(at - length))
         };
-        if batch.time() == Time::Whole && batch.of_cpus.is_none() && again().is_some_and(repeats) {
+        if batch.time() == Time::Whole && batch.subject.is_none() && again().is_some_and(repeats) {
             self.warn("all the events come more than once, and are taken as groups of one run; if they are several runs, keep each in a file of its own");
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::dialect::Dialect;
-use super::line::{ALWAYS_RUNNING, CUT_OFF, CountLine, Line, Place, Time, fixed};
+use super::line::{ALWAYS_RUNNING, CUT_OFF, CountLine, Line, Place, Subject, Time, fixed};
 use crate::Result;
 use crate::store::lines::Lines;
 use crate::store::recording;
@@ -21,10 +21,14 @@ pub(super) struct Batch {
     pub is_dated: bool,
     /// Whether the titles of the columns do.
     pub has_titles: bool,
-    /// Whether its heading names CPUs rather than tasks.
-    pub of_cpus: Option<bool>,
+    /// What its heading names.
+    pub subject: Option<Subject>,
+    /// Whether an ellipsis stands among its counts.
+    has_ellipsis: bool,
     /// What its line of the elapsed time says.
     pub elapsed: Option<Option<u64>>,
+    /// Whether perf has said `Events disabled` earlier in its run.
+    pub follows_pause: bool,
     /// The number of the line that ended it.
     pub end_line: u64,
     /// Whether the file ends within a count that may be one of its own.
@@ -34,6 +38,12 @@ pub(super) struct Batch {
 impl Batch {
     pub fn time(&self) -> Time {
         self.counts.first().map_or(Time::Whole, |count| count.time)
+    }
+
+    /// Whether it is a run's table with lines left out, or without its end.
+    pub fn is_abridged(&self) -> bool {
+        self.time() == Time::Whole
+            && (self.has_ellipsis || self.subject.is_some() && self.elapsed.is_none())
     }
 
     pub fn first_of_each_event(&self) -> impl Iterator<Item = &CountLine> {
@@ -60,6 +70,8 @@ pub(super) struct Batches {
     intervals: Option<(u64, HashSet<String>)>,
     /// Whether perf has said that it was told to pause.
     was_paused: bool,
+    /// Whether totals that follow intervals were taken for their summary.
+    pub assumed_summary: bool,
     pub skipped: u64,
     /// The last lines skipped before and in a run's first batch, with their numbers.
     suspects: VecDeque<(u64, String)>,
@@ -76,6 +88,7 @@ impl Batches {
             held: None,
             intervals: None,
             was_paused: false,
+            assumed_summary: false,
             skipped: 0,
             suspects: VecDeque::new(),
             has_failed: false,
@@ -92,7 +105,14 @@ impl Batches {
                 (Some((last_ns, _)), Time::Until(ns)) if ns > *last_ns => *last_ns = ns,
                 // `--summary` repeats what the intervals have said.
                 (Some(_), Time::Summary) => continue,
-                (Some((_, events)), Time::Whole) if !batch.events().is_disjoint(events) => continue,
+                (Some((_, events)), Time::Whole) if !batch.events().is_disjoint(events) => {
+                    self.assumed_summary = true;
+                    // A run has one summary, so what follows its elapsed time is another run.
+                    if batch.elapsed.is_some() {
+                        events.clear();
+                    }
+                    continue;
+                }
                 (_, time) => {
                     batch.starts_run = true;
                     self.intervals = time.end_ns().map(|ns| (ns, batch.events()));
@@ -120,17 +140,23 @@ impl Batches {
             };
             let ends_batch = match &line {
                 Line::Count(count) => count.time != batch.time(),
-                other => matches!(other, Line::Date | Line::Heading { .. } | Line::Columns),
+                other => matches!(other, Line::Date | Line::Heading(_) | Line::Columns),
             };
             match (line, batch.counts.last_mut()) {
                 (line, Some(_)) if ends_batch => {
                     self.held = Some(line);
                     break;
                 }
-                (Line::Count(count), _) => batch.counts.push(count),
+                (Line::Count(count), _) => {
+                    batch.follows_pause = self.was_paused;
+                    batch.counts.push(count);
+                }
                 (Line::Date, _) => batch.is_dated = true,
                 (Line::Columns, _) => batch.has_titles = true,
-                (Line::Heading { of_cpus }, _) => batch.of_cpus = Some(of_cpus),
+                (Line::Heading(subject), _) => batch.subject = Some(subject),
+                (Line::Ellipsis, last) => {
+                    batch.has_ellipsis |= last.is_some() || batch.subject.is_some();
+                }
                 (Line::Running(running), Some(last)) if last.running == ALWAYS_RUNNING => {
                     last.running = running;
                 }
@@ -189,7 +215,10 @@ impl Batches {
             self.was_paused = false;
             return Ok(Line::Date);
         }
-        self.was_paused |= text.starts_with("Events disabled");
+        if let Some(state @ ("disabled" | "enabled")) = text.trim_end().strip_prefix("Events ") {
+            self.was_paused |= state == "disabled";
+            return Ok(Line::Remark);
+        }
         let had_counts = self.dialect.is_some();
         self.dialect = self.dialect.take().or_else(|| Dialect::of(text));
         let mut line = match &mut self.dialect {

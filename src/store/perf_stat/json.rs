@@ -16,7 +16,8 @@ pub(super) fn parse(line: &str) -> Result<Line, String> {
     };
     // The workload may have left its own text, without a newline, before it.
     let object = mend_decimal_commas(&line[line[..key].rfind('{').unwrap_or(0)..]);
-    let object: Map<String, Value> = serde_json::from_str(&object).map_err(|_| CUT_OFF)?;
+    let object: Map<String, Value> = serde_json::from_str(&object)
+        .map_err(|_| format!("{CUT_OFF}: perf's -j prints one whole object on each line"))?;
     let text = |key: &str| match object.get(key)? {
         Value::String(text) => Some(text.clone()),
         other => Some(other.to_string()),

@@ -7,20 +7,30 @@ pub(super) enum Line {
     Count(CountLine),
     /// `# started on …`, which `-o` writes before each run.
     Date,
-    /// `Performance counter stats for …`, and whether that is CPUs rather than tasks.
-    Heading {
-        of_cpus: bool,
-    },
+    /// `Performance counter stats for …`.
+    Heading(Subject),
     /// The titles of the columns, which plain text has before its first interval and every 25th.
     Columns,
     /// The share of the time for which the last count ran. Plain text has it after its metrics.
     Running(u64),
     /// `… seconds time elapsed`. `None` for the mean of runs that differ.
     Elapsed(Option<u64>),
+    /// `...` or `[snip]`, where somebody has left lines out.
+    Ellipsis,
     /// A comment or a metric.
     Remark,
     /// The workload's output, or a mail's prose.
     Foreign,
+}
+
+/// What a heading says was counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Tasks,
+    /// `-a`, or `-C` with one CPU.
+    Cpus,
+    /// `-C` with several. perf then opens even an uncore event on each of them.
+    CpuList,
 }
 
 /// What one event counted in one place.

@@ -67,7 +67,8 @@ impl Reader {
             let cause = format!("{name} is no recording, and holds no counts of perf's");
             return Err(Error::new(cause).with_help(
                 "--replay takes what `metric-eval --record` wrote, from its first line, or the \
-                 output of `perf stat` without --metric-only",
+                 output of `perf stat` without --metric-only: plain text, -j, or -x with a tab or \
+                 one of `,;|:`",
             ));
         };
         let has_intervals = first.time().end_ns().is_some();
@@ -129,6 +130,13 @@ impl Reader {
             if batch.starts_run {
                 self.start_run(&batch, sample.end_ns);
             }
+            if batch.follows_pause {
+                self.warn(
+                    "perf says `Events disabled`; if that was --control and not -D, its time \
+                     includes the pause, and rates are too low"
+                        .to_owned(),
+                );
+            }
             let last_ns = self.run.last_ns;
             self.run.last_ns = batch.time().end_ns().unwrap_or(last_ns);
             if self.complete(&mut batch)? && self.place(&batch, last_ns, sample) {
@@ -136,14 +144,18 @@ impl Reader {
             }
         }
         let skipped = std::mem::take(&mut self.batches.skipped);
-        if skipped > 0 {
+        let name = self.name().to_owned();
+        match skipped {
+            0 => {}
+            1 => self.warn(format!("1 line of {name} holds no count, and was skipped")),
+            _ => self.warn(format!("{skipped} lines of {name} hold no count, and were skipped")),
+        }
+        if self.batches.assumed_summary {
             self.warn(format!(
-                "{skipped} lines of {} hold no count, and were skipped",
-                self.name()
+                "the totals after the intervals of {name} are taken for --summary's, and skipped"
             ));
         }
         if self.is_cut_off {
-            let name = self.name();
             self.warn(format!("{name} was cut off; it is replayed up to its last whole interval"));
         }
         Ok(false)

@@ -3,12 +3,16 @@
 
 use metrics_dsl::perf_names::{EventName, Form};
 
-use super::line::{ALWAYS_RUNNING, CUT_OFF, Count, CountLine, Line, Place, Time, fixed, is_digits};
+use super::line::{
+    ALWAYS_RUNNING, CUT_OFF, Count, CountLine, Line, Place, Subject, Time, fixed, is_digits,
+};
 use super::number::{Marks, split_number};
 use super::spelling::Spelling;
 
 const HEADING: &str = "Performance counter stats for ";
 const UNITS: [&str; 10] = ["msec", "ns", "Joules", "mJ", "MiB", "MB", "Bytes", "M", "'C", "Watts"];
+/// How people start a note of their own beside a count.
+const NOTE_MARKS: [&str; 5] = [" <-", " <=", " <<", " \u{2190}", " // "];
 
 /// With `-r`, some versions print the last run's counts beside the mean of the times.
 const MOST_NOISE_OF_A_MEAN: f64 = 0.01;
@@ -17,6 +21,8 @@ const MOST_NOISE_OF_A_MEAN: f64 = 0.01;
 pub(super) struct Parser {
     section: Section,
     marks: Marks,
+    /// What stood before the heading, such as a log's timestamp. The lines below it may have it too.
+    prefix: String,
     /// The start of a line that a mail program has wrapped.
     wrapped: Option<String>,
 }
@@ -27,9 +33,11 @@ enum Section {
     /// Prose or the workload's output, where `3 files` is no count.
     #[default]
     Outside,
+    /// Within a heading whose command takes several lines.
+    Heading,
     /// After a count whose heading is missing.
     Excerpt,
-    /// Between a heading and the elapsed time, where every line is perf's.
+    /// Between a heading and the elapsed time, which a paste may lack.
     Table { repeated: bool },
 }
 
@@ -44,68 +52,104 @@ struct Columns<'l> {
 
 /// Whether only perf's plain text has such a line.
 pub(super) fn is_heading(line: &str) -> bool {
-    line.contains(HEADING) || is_column_titles(line)
+    line.contains(HEADING) || before_column_titles(line).is_some()
 }
 
-fn is_column_titles(line: &str) -> bool {
-    let words = line.strip_prefix('#').unwrap_or_default().split_whitespace();
-    words.clone().next() == Some("time") && words.rev().take(3).eq(["events", "unit", "counts"])
+/// What stands before the titles of the columns, if the line has them.
+fn before_column_titles(line: &str) -> Option<&str> {
+    let (prefix, titles) = line.split_once('#')?;
+    let words = titles.split_whitespace();
+    let starts = words.clone().next() == Some("time");
+    (starts && words.rev().take(3).eq(["events", "unit", "counts"])).then_some(prefix)
+}
+
+/// The table that starts after `line`, if that ends a heading.
+fn table_after(line: &str) -> Option<Section> {
+    let repeated = line.contains(" runs):");
+    (repeated || line.contains("':")).then_some(Section::Table { repeated })
+}
+
+fn subject(quoted: &str) -> Subject {
+    match quoted.strip_prefix("'CPU(s) ").and_then(|rest| rest.split('\'').next()) {
+        Some(cpus) if cpus.contains([',', '-']) => Subject::CpuList,
+        None if !quoted.starts_with("'system wide'") => Subject::Tasks,
+        _ => Subject::Cpus,
+    }
+}
+
+/// `line` without the words of `prefix`, whose timestamps may have moved on.
+fn strip_prefix<'l>(line: &'l str, prefix: &str) -> Option<&'l str> {
+    let is_numeric = |word: &str| word.starts_with(|c: char| c.is_ascii_digit());
+    let rest = prefix.split_whitespace().try_fold(line, |line, expected| {
+        let (word, rest) = split_word(line);
+        let is_later = is_numeric(word) && is_numeric(expected) && word.len() == expected.len();
+        (word == expected || is_later).then_some(rest)
+    });
+    rest.map(str::trim_start)
 }
 
 impl Parser {
     pub fn parse(&mut self, line: &str) -> Result<Line, String> {
-        if let Some((_, subject)) = line.split_once(HEADING) {
-            let repeated = subject.trim_end().ends_with(" runs):");
-            *self = Self { section: Section::Table { repeated }, ..Self::default() };
-            let of_cpus = subject.starts_with("'system wide'") || subject.starts_with("'CPU(s) ");
-            return Ok(Line::Heading { of_cpus });
+        if let Some((prefix, rest)) = line.split_once(HEADING).filter(|_| !line.starts_with('#')) {
+            let section = table_after(rest).unwrap_or(Section::Heading);
+            *self = Self { section, prefix: prefix.to_owned(), ..Self::default() };
+            return Ok(Line::Heading(subject(rest)));
         }
-        if is_column_titles(line) {
-            *self = Self::default();
+        if let Some(prefix) = before_column_titles(line) {
+            *self = Self { prefix: prefix.to_owned(), ..Self::default() };
             return Ok(Line::Columns);
+        }
+        let line = strip_prefix(line, &self.prefix).unwrap_or(line);
+        if let Some(table) = table_after(line).filter(|_| self.section == Section::Heading) {
+            self.section = table;
+            return Ok(Line::Remark);
         }
         if let Some((seconds, _)) = line.split_once(" seconds time elapsed") {
             return self.elapsed(seconds);
         }
+        if is_ellipsis(line) {
+            return Ok(Line::Ellipsis);
+        }
+        let note = NOTE_MARKS.iter().filter_map(|mark| line.find(mark)).min();
+        self.row(&line[..note.unwrap_or(line.len())])
+    }
+
+    /// A line that may hold a count, or the end of one.
+    fn row(&mut self, line: &str) -> Result<Line, String> {
         let joined = self.wrapped.take().map(|start| format!("{start}  {line}"));
         let line = joined.as_deref().unwrap_or(line);
         let (time, rest) = split_time(line);
-        let is_in_table = matches!(self.section, Section::Table { .. });
-        let is_perfs = is_in_table || time != Time::Whole;
         let (rest, percent) = split_percent(rest);
         let (rest, has_noise) = rest.rsplit_once("( +-").map_or((rest, false), |it| (it.0, true));
-        let comment = rest
-            .match_indices('#')
-            .find(|(at, _)| rest[..*at].chars().next_back().is_none_or(char::is_whitespace));
-        let (rest, comment) = rest.split_at(comment.map_or(rest.len(), |(at, _)| at));
+        let (rest, comment) = split_comment(rest);
+        let is_timed = time != Time::Whole;
+        let is_in_table = matches!(self.section, Section::Table { .. });
+        let expects_count = is_in_table || is_timed;
         if comment.trim_end() == "#" && is_in_table {
             self.wrapped = Some("#".to_owned());
         }
 
         let columns = Columns::split(rest);
-        if columns.as_ref().is_some_and(|it| it.words.is_empty()) && is_perfs {
+        if columns.as_ref().is_some_and(|it| it.words.is_empty()) && expects_count {
             if joined.is_some() || !comment.is_empty() || percent.is_some() {
                 return Err(CUT_OFF.to_owned());
             }
             self.wrapped = Some(line.to_owned());
             return Ok(Line::Remark);
         }
-        let is_count = |it: &Columns<'_>| is_perfs || it.is_count(self.section, rest);
-        let Some(columns) = columns.filter(is_count) else {
-            // Without a place or a time, what is left of a count could be prose.
-            let mut words = rest.split_whitespace();
-            let is_damaged = words.any(|word| word.contains(|c: char| c.is_ascii_digit()))
-                && words.any(is_event);
+        let Some(columns) = columns.filter(|it| is_timed || it.is_count(self.section, rest)) else {
             return match percent {
-                _ if is_damaged && is_perfs => Err(CUT_OFF.to_owned()),
-                Some(percent) if is_perfs || self.section == Section::Excerpt => {
+                _ if expects_count && ends_as_count(rest) => Err(CUT_OFF.to_owned()),
+                Some(percent) if expects_count || self.section == Section::Excerpt => {
                     self.running(percent).map(Line::Running)
                 }
-                _ if is_perfs || !comment.is_empty() || is_cpu_time(rest) => Ok(Line::Remark),
+                _ if is_timed || !comment.is_empty() || rest.is_empty() || is_cpu_time(rest) => {
+                    Ok(Line::Remark)
+                }
                 _ => Ok(Line::Foreign),
             };
         };
-        if !is_perfs {
+        if !expects_count {
             self.section = Section::Excerpt;
         }
         let running = percent.map_or(Ok(ALWAYS_RUNNING), |percent| self.running(percent))?;
@@ -151,7 +195,7 @@ impl Parser {
     }
 }
 
-/// The time has nine decimals and a point in every locale. So has the line of the CPU time.
+/// A timestamp has a point and nine decimals in every locale. So has `seconds user`, which is none.
 fn split_time(line: &str) -> (Time, &str) {
     let time = line.split_once(char::is_whitespace).filter(|(time, _)| {
         time.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 9) && !is_cpu_time(line)
@@ -164,8 +208,27 @@ fn is_cpu_time(line: &str) -> bool {
     [" seconds user", " seconds sys"].iter().any(|end| line.trim_end().ends_with(end))
 }
 
+fn is_ellipsis(line: &str) -> bool {
+    let word = line.trim_matches(|c: char| c.is_whitespace() || "[]<>()-".contains(c));
+    word == "\u{2026}" || word == "snip" || word.len() > 1 && word.bytes().all(|it| it == b'.')
+}
+
+/// Whether a line ends as a count's does: with digits, an event and perhaps a cgroup.
+fn ends_as_count(line: &str) -> bool {
+    let words = Vec::from_iter(line.split_whitespace().filter(|word| !UNITS.contains(word)));
+    let has_digit = |word: &str| word.contains(|c: char| c.is_ascii_digit());
+    words.windows(2).rev().take(2).any(|pair| has_digit(pair[0]) && is_event(pair[1]))
+}
+
+fn split_comment(line: &str) -> (&str, &str) {
+    let starts_word = |at: &usize| line[..*at].chars().next_back().is_none_or(char::is_whitespace);
+    line.split_at(line.match_indices('#').map(|(at, _)| at).find(starts_word).unwrap_or(line.len()))
+}
+
+/// `(40.00%)`, or in old versions `[40.00%]`.
 fn split_percent(line: &str) -> (&str, Option<&str>) {
-    let split = line.trim_end().strip_suffix("%)").and_then(|line| line.rsplit_once('('));
+    let inner = line.trim_end().strip_suffix([')', ']']).and_then(|line| line.strip_suffix('%'));
+    let split = inner.and_then(|line| line.rsplit_once(['(', '[']));
     match split.filter(|(_, percent)| split_number(percent.trim()).is_some()) {
         Some((rest, percent)) => (rest, Some(percent.trim())),
         None => (line, None),
@@ -183,7 +246,7 @@ fn split_value(text: &str) -> Option<(&str, &str)> {
     word.map(|word| text.split_at(word.len())).or_else(|| split_number(text))
 }
 
-/// Whether a word is an event beyond doubt.
+/// Whether a word can only be an event.
 fn is_event(word: &str) -> bool {
     match EventName::parse(word).form {
         Form::Terms { pmu, .. } => !pmu.is_empty() && word.matches('/').count() == 2,
@@ -247,13 +310,21 @@ impl<'l> Columns<'l> {
     fn is_count(&self, section: Section, line: &str) -> bool {
         let (_, event, cgroup) = self.name();
         let name = event.split(' ').next().unwrap_or_default();
+        let is_in_table = matches!(section, Section::Table { .. });
         let is_in_column = |word: &str| line.contains(&format!("  {word}"));
-        let is_plausible = name.starts_with(|c: char| c.is_ascii_alphabetic())
-            && (is_in_column(name) && (section == Section::Excerpt || name.contains(['_', '.']))
-                || matches!(self.place, Place::Cpu(_) | Place::Cpus(_)));
-        (is_event(name) || is_plausible)
-            && cgroup.is_none_or(|path| {
-                is_in_column(&path) || !path.contains(' ') && path.contains(['/', '.'])
-            })
+        let is_word = name.starts_with(char::is_alphanumeric) && name.contains(char::is_alphabetic);
+        let is_plausible = match section {
+            _ if !is_word => false,
+            _ if matches!(self.place, Place::Cpu(_) | Place::Cpus(_)) => true,
+            Section::Table { .. } => {
+                is_in_column(name) || cgroup.is_none() || name.contains(['_', '.', ':', '-'])
+            }
+            Section::Excerpt => is_in_column(name),
+            Section::Outside | Section::Heading => is_in_column(name) && name.contains(['_', '.']),
+        };
+        let is_cgroup = |path: String| {
+            is_in_column(&path) || !path.contains(' ') && (is_in_table || path.contains(['/', '.']))
+        };
+        (is_plausible || is_event(name)) && cgroup.is_none_or(is_cgroup)
     }
 }

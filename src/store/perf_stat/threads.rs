@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::batches::{Batch, MOST_COUNTS};
-use super::line::{ALWAYS_RUNNING, Count, CountLine, Place};
+use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Subject};
 use super::spelling::Spelling;
 
 /// The events of a run that prints no zeros.
@@ -17,9 +17,9 @@ impl Zeros {
         let is_of_thread = |line: &CountLine| matches!(line.place, Place::Thread { .. });
         let is_zero =
             |line: &CountLine| matches!(line.count, Count::Counted(0) | Count::NotCounted);
-        let omits = match first.first()?.of_cpus {
-            _ if !lines().all(is_of_thread) => false,
-            Some(of_cpus) => of_cpus,
+        let omits = match first.first()?.subject {
+            _ if !lines().all(is_of_thread) || first.iter().any(|it| it.is_abridged()) => false,
+            Some(subject) => subject != Subject::Tasks,
             None => !lines().any(is_zero) && has_holes(first),
         };
         omits.then(|| Self(BTreeSet::new())).map(|mut zeros| {
