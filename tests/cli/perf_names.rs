@@ -8,7 +8,7 @@ use crate::*;
 const TRANSLATIONS: &str = "lpm_iommu_trans_per_sec";
 const FAULTS: &str = "lpm_mm_page_faults_per_sec";
 
-fn fixture(name: &str) -> String {
+pub fn fixture(name: &str) -> String {
     let path = test_support::checkout().join("tests/fixtures/perf-output").join(name);
     std::fs::read_to_string(path).unwrap()
 }
@@ -29,6 +29,14 @@ fn small_files_give_their_known_values() {
     ] {
         let rows = replay(fixture(file), &format!("-M {metric}")).rows();
         assert_near(rows.series("all", metric)[0]["value"].as_f64().unwrap(), expected, 1e-6);
+    }
+    let slots = "4 * (CPU_CLK_UNHALTED.THREAD_ANY / 2 if #smt_on else CPU_CLK_UNHALTED.THREAD)";
+    for (file, text, expected) in [
+        ("arm-instance.csv", "l2d_tlb_refill / l2d_tlb", 0.25),
+        ("smt-on.csv", &format!("IDQ_UOPS_NOT_DELIVERED.CORE / ({slots})"), 0.25),
+        ("target-cpu.csv", r"faults * 1e9 / (cpu\-clock if #target_cpu else task\-clock)", 5e4),
+    ] {
+        assert_eq!(values(&formula(text, &fixture(file), "")), [Some(expected)], "{file}");
     }
     let zero = replay(fixture("zero-duration.csv"), &format!("-M {FAULTS}"));
     assert_eq!(Rows::parse(&zero.stdout).missing("all", FAULTS), "not-recorded");

@@ -2,6 +2,7 @@
 
 use crate::damage::as_people_save;
 use crate::perf_input::{formula, values};
+use crate::perf_names::fixture;
 use crate::*;
 
 const TEXT: &str = "
@@ -223,8 +224,7 @@ fn the_mean_time_of_runs_that_differ_gives_no_rate() {
 #[test]
 fn published_runs_replay_and_stay_apart() {
     let series = |file: &str, metric: &str, flags: &str| {
-        let path = test_support::checkout().join("tests/fixtures/perf-output").join(file);
-        let run = replay(std::fs::read(path).unwrap(), flags);
+        let run = replay(fixture(file), flags);
         run.assert_said(&["several runs"]);
         Vec::from_iter(run.rows().series("all", metric).iter().map(|row| row["value"].as_f64()))
     };

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::command::cli::notify;
-use crate::command::progress;
 use metrics_dsl::perf_names::LITERALS;
 
+use crate::command::cli::notify;
+use crate::command::progress;
 use crate::store::replay::{Replay, Time, TimeRange};
 use crate::{Error, Result};
 

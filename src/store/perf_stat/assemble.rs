@@ -1,17 +1,16 @@
 //! Makes a sample of one batch, leaving out what perf is known to get wrong.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use metrics_dsl::Missing;
 use metrics_dsl::perf_names::EventName;
 
 use super::batches::Batch;
-use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Subject, Time};
+use super::faults::perf_faults;
+use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Time};
+use super::sources::Sources;
 use super::spelling::Spelling;
-use crate::model::cgroup::Cgroup;
-use crate::model::driver::{Driver, Placement};
 use crate::model::event::Refusal;
-use crate::model::host::Location;
 use crate::model::sample::{Gap, Group, Plan, Reading, Source, Target};
 
 #[derive(Debug, Default)]
@@ -20,14 +19,13 @@ pub(super) struct Interval {
     pub length_ns: u64,
     pub plan: Plan,
     pub readings: Vec<Option<Reading>>,
-
     pub warnings: Vec<String>,
 }
 
 /// A line, with its event's name understood.
-struct Row<'b> {
-    line: &'b CountLine,
-    name: &'b Spelling,
+pub(super) struct Row<'b> {
+    pub line: &'b CountLine,
+    pub name: &'b Spelling,
     user_only: bool,
 }
 
@@ -47,7 +45,7 @@ struct Times {
     dormant: bool,
 }
 
-/// `length_ns` is an interval's; a whole run tells its own.
+/// `length_ns` is given for an interval. A whole run takes it from its own lines.
 pub(super) fn assemble(batch: &Batch, length_ns: Option<u64>) -> Interval {
     let mut interval = Interval::default();
     let names = names(batch);
@@ -127,8 +125,8 @@ pub(super) fn assemble(batch: &Batch, length_ns: Option<u64>) -> Interval {
 
 /// The meaning of each event's name, and whether only user space is counted in its place.
 ///
-/// Without permission for more, perf adds a `u` of its own accord. Beside the same event without
-/// one, it was asked for, and makes another event.
+/// An unprivileged perf adds `:u` by itself, so `faults:u` stands in for `faults`. If `faults` is
+/// there too, the user asked for both, and they are two events.
 fn names(batch: &Batch) -> HashMap<&str, (Spelling, bool)> {
     let events: HashSet<&str> = batch.counts.iter().map(|line| &*line.event).collect();
     let names = Vec::from_iter(events.into_iter().map(|event| (event, Spelling::of(event))));
@@ -139,25 +137,6 @@ fn names(batch: &Batch) -> HashMap<&str, (Spelling, bool)> {
         (event, if stands_in { (whole, true) } else { (name, false) })
     };
     names.into_iter().map(settle).collect()
-}
-
-/// The literals that a batch shows.
-pub(super) fn literals(batch: &Batch) -> BTreeMap<String, f64> {
-    let is_on_cpus = |line: &CountLine| {
-        matches!(line.place, Place::Cpu(_) | Place::Cpus(_)) || line.cgroup.is_some()
-    };
-    let of_cpus = batch.subject.map(|subject| subject != Subject::Tasks);
-    let of_cpus = of_cpus.or(batch.counts.iter().any(is_on_cpus).then_some(true));
-    let mut literals = BTreeMap::from_iter(of_cpus.map(|it| ("target_cpu".to_owned(), it.into())));
-    // Only the first CPU or thread has the value.
-    for line in batch.first_of_each_event() {
-        if let (Some(name), Count::Counted(value)) =
-            (Spelling::of(&line.event).literal(), &line.count)
-        {
-            literals.insert(name.to_owned(), *value as f64);
-        }
-    }
-    literals
 }
 
 fn why_untimed(batch: &Batch, duration_ns: Option<u64>) -> &'static str {
@@ -203,92 +182,6 @@ fn count_of(
         (Count::NotCounted, _) => Ok((0, 0)),
         // 0.00 % is a rounded sliver of the time.
         (Count::Counted(count), _) => Ok((*count, line.running.max(1))),
-    }
-}
-
-/// For each PMU family whose counts are wrong, why.
-fn perf_faults<'r>(
-    rows: &'r [Row<'_>],
-    subject: Option<Subject>,
-) -> HashMap<&'r str, &'static str> {
-    let (mut faults, mut places) = (HashMap::new(), HashMap::new());
-    for Row { line, name, .. } in rows {
-        let Some(family) = name.family() else { continue };
-        let driver = Driver::of(family);
-        let place = (&line.place, &line.cgroup);
-        let fault = match line.time {
-            Time::Until(_) if driver.perf_faults.overcounts_intervals => {
-                "`perf stat -I` reads running counters, and their driver then counts everything again"
-            }
-            Time::Summary if driver.perf_faults.overcounts_intervals => {
-                "`perf stat --summary` may add up intervals, in which the driver counts everything again"
-            }
-            _ if line.repeated && driver.perf_faults.repeats_first_instance => {
-                "`perf stat -r` counts only the first instance of this PMU"
-            }
-            _ if driver.placement != Placement::PciDevice => continue,
-            _ if line.cgroup.is_some() || matches!(line.place, Place::Thread { .. }) => {
-                "this PMU cannot count for a cgroup or a thread"
-            }
-            _ if subject == Some(Subject::CpuList) => {
-                "`perf stat -C` opens an IOMMU on each of the CPUs, and each copy counts everything"
-            }
-            _ if *places.entry(family).or_insert(place) != place => {
-                "the IOMMUs stand in several places, as when perf opens them on several CPUs and each copy counts everything"
-            }
-            _ => continue,
-        };
-        faults.entry(family).or_insert(fault);
-    }
-    faults
-}
-
-/// Gives each row its source.
-struct Sources<'r> {
-    numbers: HashMap<&'r Place, u32>,
-    /// The events that are counted in each cgroup, and outside any.
-    counted: HashSet<(Option<&'r str>, &'r str)>,
-}
-
-impl<'r> Sources<'r> {
-    fn new(rows: &'r [Row<'_>]) -> Self {
-        let lines = rows.iter().map(|row| row.line);
-        let counted =
-            lines.map(|line| (line.cgroup.as_deref().map(Cgroup::relative), &*line.event));
-        Self { numbers: HashMap::new(), counted: counted.collect() }
-    }
-
-    fn of(&mut self, Row { line, name, .. }: &'r Row<'_>) -> Source {
-        let pmu = name.pmu.as_deref().unwrap_or("cpu");
-        let next_number = self.numbers.len() as u32;
-        let number = *self.numbers.entry(&line.place).or_insert(next_number);
-        let source = |target| Source::new(pmu, target, Location::default());
-        if Driver::of(pmu).perf_faults.misplaces {
-            return source(if name.names_instance() {
-                Target::Uncore(0)
-            } else {
-                Target::Merged(0)
-            });
-        }
-        let cgroup = line.cgroup.as_deref().map(|path| {
-            let is_counted = |outer| self.counted.contains(&(outer, &*line.event));
-            let nested = Cgroup::ancestors(path).map(Some).chain([None]).any(is_counted);
-            Box::new(Cgroup { path: path.to_owned(), nested })
-        });
-        let source = match &line.place {
-            Place::Cpu(cpu) if cgroup.is_some() => source(Target::Cgroup(*cpu)),
-            Place::Cpu(cpu) if name.names_instance() => source(Target::Uncore(*cpu)),
-            Place::Cpu(cpu) => source(Target::Cpu(*cpu)),
-            Place::Thread { comm, id } => {
-                Source { comm: Some(comm.as_str().into()), ..source(Target::Task(*id)) }
-            }
-            place => Source {
-                location: Location { socket: place.part("S"), node: place.part("N") },
-                summed: place.scope().map(Box::new),
-                ..source(Target::Merged(number))
-            },
-        };
-        Source { cgroup, ..source }
     }
 }
 

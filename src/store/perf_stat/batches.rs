@@ -10,7 +10,7 @@ use crate::store::recording;
 
 /// Far more than 768 CPUs with a hundred events each.
 pub(super) const MOST_COUNTS: usize = 100_000;
-const MOST_SUSPECTS: usize = 1024;
+const MOST_SKIPPED_LINES: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Batch {
@@ -74,7 +74,7 @@ pub(super) struct Batches {
     pub assumed_summary: bool,
     pub skipped: u64,
     /// The last lines skipped before and in a run's first batch, with their numbers.
-    suspects: VecDeque<(u64, String)>,
+    skipped_lines: VecDeque<(u64, String)>,
     has_failed: bool,
 }
 
@@ -90,7 +90,7 @@ impl Batches {
             was_paused: false,
             assumed_summary: false,
             skipped: 0,
-            suspects: VecDeque::new(),
+            skipped_lines: VecDeque::new(),
             has_failed: false,
         }
     }
@@ -119,8 +119,8 @@ impl Batches {
                     self.refuse_skipped_counts(&batch)?;
                 }
             }
-            // A later interval that lacks a count is told by its length.
-            self.suspects.clear();
+            // In a later interval, a lost count shows in the number of lines.
+            self.skipped_lines.clear();
             return Ok(Some(batch));
         }
     }
@@ -131,7 +131,7 @@ impl Batches {
             let line = match self.next_line() {
                 Ok(Some(line)) => line,
                 Ok(None) => break,
-                // After a whole interval, it can be told whether the last one is whole too.
+                // An earlier interval shows whether the last one has all its counts.
                 Err(_) if self.lines.is_unfinished() && self.intervals.is_some() => {
                     batch.is_cut_off = true;
                     break;
@@ -181,7 +181,7 @@ impl Batches {
         let events = batch.events();
         let is_damaged =
             |text: &str| events.iter().take(256).any(|event| dialect.is_damaged_count(text, event));
-        match self.suspects.iter().find(|(_, text)| is_damaged(text)) {
+        match self.skipped_lines.iter().find(|(_, text)| is_damaged(text)) {
             Some((number, _)) => {
                 Err(self.lines.error_at(*number, "this count is damaged, or not as perf wrote it"))
             }
@@ -234,8 +234,9 @@ impl Batches {
             }
             Line::Foreign => {
                 self.skipped += 1;
-                self.suspects.truncate(MOST_SUSPECTS - 1);
-                self.suspects.push_front((self.lines.number(), text.chars().take(256).collect()));
+                self.skipped_lines.truncate(MOST_SKIPPED_LINES - 1);
+                self.skipped_lines
+                    .push_front((self.lines.number(), text.chars().take(256).collect()));
             }
             _ => {}
         }
@@ -253,7 +254,7 @@ impl Iterator for Batches {
     }
 }
 
-/// Whether a count's line could begin so.
+/// Whether this could be the start of a count's line.
 fn starts_as_count(line: &str) -> bool {
     let first = line.split([';', '\t', '|', ',', ':']).next().unwrap_or_default();
     fixed(first, 0).is_some()

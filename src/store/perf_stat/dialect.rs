@@ -14,7 +14,7 @@ impl Dialect {
     /// The dialect in which this line is a count or a heading, even a damaged one.
     pub fn of(line: &str) -> Option<Self> {
         let is_comment = line.starts_with("# ");
-        Self::beyond_doubt(line.trim_start_matches('#')).filter(|_| !is_comment).or_else(|| {
+        Self::of_unmistakable(line.trim_start_matches('#')).filter(|_| !is_comment).or_else(|| {
             let is_count = matches!(
                 text::Parser::default().parse(line),
                 Ok(Line::Columns | Line::Count(_)) | Err(_)
@@ -24,7 +24,7 @@ impl Dialect {
     }
 
     /// The same, without the counts of plain text, which prose can look like.
-    fn beyond_doubt(line: &str) -> Option<Self> {
+    fn of_unmistakable(line: &str) -> Option<Self> {
         if json::holds_count(line) {
             return Some(Self::Json);
         }
@@ -50,7 +50,7 @@ impl Dialect {
             (Self::Separated(separator), _) => separated::parse(line, separator)?,
         };
         if parsed == Line::Foreign
-            && let Some(other) = Self::beyond_doubt(line)
+            && let Some(other) = Self::of_unmistakable(line)
         {
             return Err(format!(
                 "this is perf's {}, after its {}; keep each in a file of its own",

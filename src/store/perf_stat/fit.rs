@@ -1,4 +1,4 @@
-//! Fits metrics to perf's output, which spells events in its own way and lacks the literals.
+//! Finds a formula's events in perf's output, which may spell them in another way.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -10,9 +10,6 @@ use crate::model::driver::{Driver, term_value};
 use crate::model::event::core_pmu::{core_pmu_of, is_core_pmu};
 use crate::model::event::name::key;
 use crate::model::sample::Plan;
-
-/// The literals that are 0 or 1.
-const SWITCHES: [&str; 4] = ["core_wide", "has_pmem", "smt_on", "target_cpu"];
 
 /// The fields of a raw event on x86, each with its first bit and its width.
 const RAW_FIELDS: [(&str, u32, u32); 6] = [
@@ -196,43 +193,4 @@ impl NormalForm {
             self.name.iter().cloned().chain(fields.map(|(field, it)| format!("{field}={it}")));
         format!("{}/{}/{}", self.pmu, Vec::from_iter(terms).join(","), self.modifiers)
     }
-}
-
-/// The literals that a formula still reads. perf has them as events too.
-pub(crate) fn open_literals(formula: &Formula) -> Vec<&str> {
-    let literals = formula.inputs().iter().filter_map(|input| match input {
-        Input::Literal(name) => Some(&**name),
-        Input::Event(name) => Spelling::of(name).literal(),
-        _ => None,
-    });
-    literals.collect()
-}
-
-/// The values of the switches in `formula` that the recorded events show: only one branch has its
-/// events, and it has one that each other branch does without. Switches that are left out make no
-/// difference then.
-pub(crate) fn infer_switches(
-    formula: &Formula,
-    is_recorded: impl Fn(&str) -> bool,
-) -> Option<(Formula, Vec<(&'static str, bool)>)> {
-    let open = open_literals(formula);
-    let switches = Vec::from_iter(SWITCHES.into_iter().filter(|name| open.contains(name)));
-    let branch = |bits: u32| {
-        formula.specialise(|input| {
-            let (Input::Literal(name) | Input::Event(name)) = input else { return None };
-            Some(f64::from(bits >> switches.iter().position(|it| it == name)? & 1))
-        })
-    };
-    let branches = (0..1 << switches.len()).map(|bits| (bits, branch(bits)));
-    let (whole, lacking): (Vec<_>, Vec<_>) =
-        branches.partition(|(_, it)| it.events().all(&is_recorded));
-    let (bits, chosen) = whole.first()?;
-    let does_without =
-        |other: &Formula| chosen.events().any(|it| other.events().all(|own| own != it));
-    if whole.iter().any(|(_, it)| it != chosen) || !lacking.iter().all(|(_, it)| does_without(it)) {
-        return None;
-    }
-    let is_fixed = |at: &usize| whole.iter().all(|(other, _)| (other ^ bits) >> at & 1 == 0);
-    let values = (0..switches.len()).filter(is_fixed).map(|at| (switches[at], bits >> at & 1 == 1));
-    Some((chosen.clone(), values.collect()))
 }

@@ -9,12 +9,15 @@ use std::sync::Arc;
 mod assemble;
 mod batches;
 mod dialect;
+mod faults;
 pub(super) mod fit;
 mod json;
 mod line;
+pub(super) mod literals;
 mod number;
 mod period;
 mod separated;
+mod sources;
 mod spelling;
 mod text;
 mod threads;
@@ -26,16 +29,17 @@ use crate::{Error, Result};
 use assemble::assemble;
 use batches::{Batch, Batches, MOST_COUNTS};
 use period::{Period, Start};
-use threads::Zeros;
+use threads::OmittedZeros;
 
-/// How many intervals tell the period. The last of a run is short, and tells nothing.
+/// How many intervals are read ahead to learn the period. The last of them is not used, since
+/// the end of a run may have cut it short.
 const LOOKAHEAD: usize = 5;
 
 #[derive(Debug)]
 pub(super) struct Reader {
     batches: Batches,
     ahead: VecDeque<Result<Batch>>,
-    run: RunSoFar,
+    run: CurrentRun,
     /// How many runs have started.
     runs: usize,
     /// See [`Self::outline`].
@@ -45,17 +49,16 @@ pub(super) struct Reader {
     warnings: Vec<Notice>,
 }
 
-/// The run that is being read.
 #[derive(Debug, Default)]
-struct RunSoFar {
+struct CurrentRun {
     /// Where its time 0 is among the samples.
     origin_ns: u64,
     /// The time of its last interval so far.
     last_ns: u64,
     period: Period,
-    /// How many counts a whole interval has, unless there are `zeros`.
-    length: usize,
-    zeros: Option<Zeros>,
+    /// How many counts a whole interval has, unless perf omits the `zeros`.
+    counts_per_interval: usize,
+    zeros: Option<OmittedZeros>,
 }
 
 impl Reader {
@@ -73,7 +76,7 @@ impl Reader {
         };
         let has_intervals = first.time().end_ns().is_some();
         let mut ahead = VecDeque::from([Ok(first)]);
-        // Runs without intervals are short, and may each have other events.
+        // Runs without intervals may each have other events, so read ahead as many as fit.
         let mut room = MOST_COUNTS;
         while let Some(Ok(last)) = ahead.back()
             && (last.time().end_ns().is_none() && room > 0 || ahead.len() < LOOKAHEAD)
@@ -83,18 +86,9 @@ impl Reader {
             ahead.push_back(next);
         }
 
-        let mut events = HashSet::new();
-        let mut novel = Vec::from_iter(ahead.iter().flatten());
-        novel.retain(|batch| {
-            batch.first_of_each_event().filter(|count| events.insert(&count.event)).count() > 0
-        });
-        let outline = (novel.len() > 1).then(|| {
-            let plans = novel.iter().map(|batch| assemble(batch, None).plan);
-            let (groups, gaps): (Vec<_>, Vec<_>) = plans.map(|it| (it.groups, it.gaps)).unzip();
-            Arc::new(Plan { groups: groups.concat(), gaps: gaps.concat() })
-        });
+        let outline = outline_of(ahead.iter().flatten());
         // Only what all the runs agree on holds for the file.
-        let literals = ahead.iter().flatten().map(assemble::literals).reduce(|mut agreed, own| {
+        let literals = ahead.iter().flatten().map(literals::shown_by).reduce(|mut agreed, own| {
             agreed.retain(|name, value| own.get(name).is_none_or(|it| it == value));
             agreed
         });
@@ -177,9 +171,9 @@ impl Reader {
         let batches: Vec<_> = [first].into_iter().chain(self.peek(LOOKAHEAD - 1)).collect();
         // `tail` may have cut into the first interval.
         let whole = batches.iter().take(if first.is_dated { 1 } else { 2 });
-        let length = whole.map(|batch| batch.counts.len()).max().unwrap_or(0);
-        let (period, zeros) = (Period::of(&batches), Zeros::of(&batches));
-        self.run = RunSoFar { origin_ns, last_ns: 0, period, length, zeros };
+        let counts_per_interval = whole.map(|batch| batch.counts.len()).max().unwrap_or(0);
+        let (period, zeros) = (Period::of(&batches), OmittedZeros::of(&batches));
+        self.run = CurrentRun { origin_ns, last_ns: 0, period, counts_per_interval, zeros };
         self.runs += 1;
         if self.runs == 2 {
             let name = self.name();
@@ -196,7 +190,7 @@ impl Reader {
                 zeros.fill(batch);
                 return Ok(true);
             }
-            None if batch.counts.len() == self.run.length => {
+            None if batch.counts.len() == self.run.counts_per_interval => {
                 self.is_cut_off |= batch.is_cut_off;
                 return Ok(true);
             }
@@ -219,14 +213,15 @@ impl Reader {
         let end_ns = batch.time().end_ns();
         let (mut start_ns, mut is_invalid) = (last_ns, false);
         match self.run.period.start_of(batch, last_ns) {
-            Start::AsItSeems => {}
-            Start::Likely => self.warn(format!(
+            Start::AfterPrevious => {}
+            Start::AssumedZero => self.warn(format!(
                 "{} is too short to show its period, and is taken to start where perf did",
                 self.name()
             )),
             Start::At(ns) => start_ns = ns,
             Start::Unknown if last_ns > 0 => {
                 is_invalid = true;
+                // Only the first gap is named.
                 if self.warned.insert("gap".to_owned()) {
                     let (name, seconds) = (self.name(), self.run.last_ns as f64 / 1e9);
                     self.warn(format!(
@@ -271,4 +266,17 @@ impl Reader {
     fn name(&self) -> &str {
         self.batches.lines.name()
     }
+}
+
+/// The plans of the batches that bring new events, if more than the first do.
+fn outline_of<'b>(batches: impl Iterator<Item = &'b Batch>) -> Option<Arc<Plan>> {
+    let mut events = HashSet::new();
+    let with_new_events = Vec::from_iter(batches.filter(|batch| {
+        batch.first_of_each_event().filter(|count| events.insert(&count.event)).count() > 0
+    }));
+    (with_new_events.len() > 1).then(|| {
+        let plans = with_new_events.iter().map(|batch| assemble(batch, None).plan);
+        let (groups, gaps): (Vec<_>, Vec<_>) = plans.map(|it| (it.groups, it.gaps)).unzip();
+        Arc::new(Plan { groups: groups.concat(), gaps: gaps.concat() })
+    })
 }

@@ -26,7 +26,7 @@ impl Extent {
         Some(self.runtime_ns? as f64 / self.length_ns as f64)
     }
 
-    /// Whether it is too long, and its run time does not show that perf was only held up.
+    /// Whether it is too long. If perf was only held up, the run time is longer in proportion.
     fn may_lack_lines(self, usual: Self) -> bool {
         let loads = self.load().zip(usual.load());
         let ran_throughout = loads.is_some_and(|(own, usual)| (own / usual - 1.0).abs() < 0.05);
@@ -34,6 +34,7 @@ impl Extent {
     }
 }
 
+/// Whether it is over 1.9 times as long, as when a line is missing.
 fn is_much_longer(length_ns: u64, usual_ns: u64) -> bool {
     length_ns / 19 > usual_ns / 10
 }
@@ -51,10 +52,10 @@ fn runtime_ns(line: &CountLine) -> Option<u64> {
 /// When an interval began.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Start {
-    /// Where the last one in the file ended, or with the run.
-    AsItSeems,
-    /// The same, but only its round time speaks for that.
-    Likely,
+    /// Where the one before it in the file ended. For the first, at 0.
+    AfterPrevious,
+    /// At 0, but the only evidence is that it ends at a round time.
+    AssumedZero,
     /// Later, at this time.
     At(u64),
     Unknown,
@@ -79,25 +80,26 @@ impl Period {
 
     /// The start of `batch`, where the interval before it in the file ended at `last_ns`.
     pub fn start_of(self, batch: &Batch, last_ns: u64) -> Start {
-        let Some(extent) = Extent::of(batch, last_ns) else { return Start::AsItSeems };
+        let Some(extent) = Extent::of(batch, last_ns) else { return Start::AfterPrevious };
         let is_first = last_ns == 0;
-        let is_odd = self.usual.map(|usual| extent.may_lack_lines(usual));
-        if is_first && batch.is_dated && is_odd != Some(true) || !is_first && is_odd == Some(false)
+        let is_too_long = self.usual.map(|usual| extent.may_lack_lines(usual));
+        if is_first && batch.is_dated && is_too_long != Some(true)
+            || !is_first && is_too_long == Some(false)
         {
-            return Start::AsItSeems;
+            return Start::AfterPrevious;
         }
-        match (measured_length(batch), is_odd, self.second) {
+        match (measured_length(batch), is_too_long, self.second) {
             (Some(ns), ..) if is_much_longer(extent.length_ns, ns) => {
                 Start::At(last_ns + extent.length_ns - ns)
             }
-            (Some(_), ..) | (_, Some(false), _) => Start::AsItSeems,
-            _ if is_first && batch.is_dated => Start::AsItSeems,
+            (Some(_), ..) | (_, Some(false), _) => Start::AfterPrevious,
+            _ if is_first && batch.is_dated => Start::AfterPrevious,
             (_, Some(true), _) => Start::Unknown,
-            _ if !is_first || batch.has_titles => Start::AsItSeems,
-            (.., Some(second)) if !extent.may_lack_lines(second) => Start::AsItSeems,
+            _ if !is_first || batch.has_titles => Start::AfterPrevious,
+            (.., Some(second)) if !extent.may_lack_lines(second) => Start::AfterPrevious,
             // Counters on CPUs run all the time, so their load would be the same in both.
             (.., Some(second)) if second.load().is_some_and(is_whole_number) => Start::Unknown,
-            _ if is_round(extent.length_ns) => Start::Likely,
+            _ if is_round(extent.length_ns) => Start::AssumedZero,
             _ => Start::Unknown,
         }
     }

@@ -42,15 +42,16 @@ fn split<'l>(line: &'l str, separator: &str) -> Vec<&'l str> {
 
 fn count(fields: &[&str], separator: &str) -> Result<Option<CountLine>, String> {
     // The count, its unit and its event. The workload's text may run into the count.
-    let is_core = |three: &[&str]| {
+    let is_count_and_event = |three: &[&str]| {
         let ends_as_count = three[0].ends_with(|c: char| c.is_ascii_digit() || c == '>');
         fixed(three[1], 0).is_none()
             && three[2].starts_with(|c: char| c.is_ascii_alphabetic())
             && (ends_as_count || Spelling::of(three[2]).is_known())
     };
     // A thread's name that holds the separator can look the same, but no times follow it.
-    let mut cores = (0..).zip(fields.windows(3)).filter(|(_, three)| is_core(three));
-    cores.find_map(|(at, _)| count_at(fields, at, separator).transpose()).transpose()
+    let mut candidates =
+        (0..).zip(fields.windows(3)).filter(|(_, three)| is_count_and_event(three));
+    candidates.find_map(|(at, _)| count_at(fields, at, separator).transpose()).transpose()
 }
 
 fn count_at(fields: &[&str], at: usize, separator: &str) -> Result<Option<CountLine>, String> {

@@ -8,9 +8,9 @@ use super::spelling::Spelling;
 
 /// The events of a run that prints no zeros.
 #[derive(Debug)]
-pub(super) struct Zeros(BTreeSet<String>);
+pub(super) struct OmittedZeros(BTreeSet<String>);
 
-impl Zeros {
+impl OmittedZeros {
     /// `None` unless the first batches of a run show that it prints none.
     pub fn of(first: &[&Batch]) -> Option<Self> {
         let lines = || first.iter().flat_map(|batch| &batch.counts);
@@ -22,21 +22,12 @@ impl Zeros {
             Some(subject) => subject != Subject::Tasks,
             None => !lines().any(is_zero) && has_holes(first),
         };
-        omits.then(|| Self(BTreeSet::new())).map(|mut zeros| {
-            zeros.learn(lines());
-            zeros
-        })
-    }
-
-    fn learn<'l>(&mut self, lines: impl Iterator<Item = &'l CountLine>) {
-        let events: HashSet<&str> = lines.map(|line| &*line.event).collect();
-        self.0
-            .extend(events.into_iter().filter(|it| !Spelling::of(it).is_tool()).map(str::to_owned));
+        omits.then(|| Self(first.iter().flat_map(|batch| counted_events(batch)).collect()))
     }
 
     /// Gives each thread of the batch a row of each event.
     pub fn fill(&mut self, batch: &mut Batch) {
-        self.learn(batch.counts.iter());
+        self.0.extend(counted_events(batch));
         let present: HashSet<_> = batch.counts.iter().map(|it| (&it.place, &*it.event)).collect();
         let mut seen = HashSet::new();
         let threads = batch.counts.iter().filter(|line| seen.insert(&line.place));
@@ -53,12 +44,17 @@ impl Zeros {
     }
 }
 
+/// Its events, less those that perf itself measures for the whole run.
+fn counted_events(batch: &Batch) -> impl Iterator<Item = String> {
+    let events = batch.first_of_each_event().map(|line| line.event.clone());
+    events.filter(|event| !Spelling::of(event).is_tool())
+}
+
 /// Whether rows are absent elsewhere than at the two ends, where a log may have been cut.
 fn has_holes(batches: &[&Batch]) -> bool {
     let lines = batches.iter().flat_map(|batch| &batch.counts);
-    let events = batches.iter().flat_map(|batch| batch.first_of_each_event()).map(|it| &it.event);
-    let tools: HashSet<_> = events.filter(|event| Spelling::of(event).is_tool()).collect();
-    let lines: Vec<_> = lines.filter(|line| !tools.contains(&line.event)).collect();
+    let events: HashSet<_> = batches.iter().flat_map(|batch| counted_events(batch)).collect();
+    let lines: Vec<_> = lines.filter(|line| events.contains(&line.event)).collect();
     let threads: HashSet<_> = lines.iter().map(|line| &line.place).collect();
     let columns: Vec<_> = lines.chunk_by(|a, b| (&a.event, a.time) == (&b.event, b.time)).collect();
     let is_short = |column: &&[&CountLine]| column.len() < threads.len();

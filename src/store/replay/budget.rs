@@ -25,7 +25,7 @@ const RESERVED_BYTES: u64 = 64 << 20;
 /// A source takes as much as this many terms in a plan, and again in each evaluator.
 const SOURCE_TERMS: usize = 2;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Budget {
     memory_bytes: u64,
     /// How many replays are in memory at once.
@@ -51,9 +51,7 @@ struct Family {
 
 impl Budget {
     pub fn new() -> Self {
-        let (divisions, uses, families, sources, scopes, hasher) = Default::default();
-        let memory_bytes = usable_memory();
-        Self { memory_bytes, shared_by: 1, divisions, uses, families, sources, scopes, hasher }
+        Self { memory_bytes: usable_memory(), shared_by: 1, ..Self::default() }
     }
 
     /// Starts anew, for an evaluator in each of `divisions`, of any of `selections`.

@@ -30,7 +30,7 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    /// Takes the headers in order. The last one says what holds; it gains what only others have.
+    /// Takes the headers in order. The last one counts, with the devices and metrics of the others.
     pub fn add_header(&mut self, header: &Header, plan: &Plan, path: &Path) -> Result<()> {
         self.check_subject(header, plan, path)?;
         self.labels.extend(header.label.clone().filter(|label| !self.labels.contains(label)));
@@ -65,7 +65,7 @@ impl Outline {
         }
         let known: HashSet<_> = later.metrics.iter().cloned().collect();
         later.metrics.extend(earlier.metrics.into_iter().filter(|name| !known.contains(name)));
-        add_what_has_gone(&mut later.host, earlier.host);
+        add_removed_hardware(&mut later.host, earlier.host);
         Ok(())
     }
 
@@ -144,7 +144,7 @@ fn subject(plan: &Plan, host: &Host) -> Option<String> {
 }
 
 /// Adds the CPUs, IOMMUs and devices that only `earlier` has, and names every holder of a device.
-fn add_what_has_gone(host: &mut Host, earlier: Host) {
+fn add_removed_hardware(host: &mut Host, earlier: Host) {
     host.cpus.extend(&earlier.cpus);
     host.cpus.sort_by_key(|cpu| cpu.id);
     host.cpus.dedup_by_key(|cpu| cpu.id);

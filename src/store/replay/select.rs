@@ -8,7 +8,7 @@ use super::Replay;
 use crate::model::event::raw;
 use crate::model::host::CpuModel;
 use crate::model::select::{EventSet, Selection, answers_to};
-use crate::store::perf_stat::fit;
+use crate::store::perf_stat::{fit, literals};
 use crate::{Error, Result};
 
 /// The CPU of the machine that replays.
@@ -90,7 +90,7 @@ impl Replay {
         Ok(selection)
     }
 
-    /// Gives the metrics the file's spellings, and what it says or shows of its host.
+    /// Gives the metrics the file's event names, and the literals that it holds or implies.
     fn fit(
         &self,
         mut selection: Selection,
@@ -110,7 +110,7 @@ impl Replay {
         for metric in selection.metrics_mut() {
             if !self.open_literals(metric).is_empty()
                 && let Some((formula, values)) =
-                    fit::infer_switches(&metric.formula, |event| recorded.has(event))
+                    literals::infer_switches(&metric.formula, |event| recorded.has(event))
             {
                 metric.formula = formula;
                 assumed.extend(values.into_iter().map(|value| (metric.name.to_string(), value)));
@@ -122,7 +122,7 @@ impl Replay {
 
     /// A recording holds every literal that its host could tell.
     fn open_literals<'m>(&self, metric: &'m MetricDef) -> Vec<&'m str> {
-        if self.is_perf_output() { fit::open_literals(&metric.formula) } else { Vec::new() }
+        if self.is_perf_output() { literals::unresolved(&metric.formula) } else { Vec::new() }
     }
 
     /// Why none of the metrics that answer to `name` has a value.

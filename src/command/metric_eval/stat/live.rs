@@ -53,7 +53,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     options.system_wide |= is_flight_recorder;
     // Before signals are caught, since opening a named pipe waits for its reader.
     let file = open_output(args, definitions)?;
-    // A sum would not tell which CPUs it is of.
+    // With -C too, since a sum would not record which CPUs it covers.
     let per_cpu = division.needs_single_cpus() || args.subject.cpus.is_some();
     let destination = args.record.open(definitions, args.output.file.as_deref(), per_cpu)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection, options)?;
@@ -86,7 +86,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     {
         Ok(recording) => recording,
         Err(error) => {
-            let error = outlast(error, args)?;
+            let error = defer_error(error, args)?;
             while live.next_sample()?.is_some() {}
             live.close();
             return Err(error);
@@ -100,7 +100,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
         while let Some(sample) = live.next_sample()? {
             sink.add(sample);
             if let Some(Err(error)) = recording.as_mut().map(|it| it.record(sample)) {
-                (recording, recorded) = (None, Err(outlast(error, args)?));
+                (recording, recorded) = (None, Err(defer_error(error, args)?));
             }
             if by_interval
                 && printed.is_ok()
@@ -110,7 +110,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
                 printed = Err(if args.record.is_folder() && recording.is_some() {
                     error
                 } else {
-                    outlast(error, args)?
+                    defer_error(error, args)?
                 });
             }
             if sink.is_closed() {
@@ -133,9 +133,9 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     counted.and(recorded).and(printed).map(|()| status)
 }
 
-/// A failed output ends a run, unless that would kill its command. Then the error is given back,
-/// to be reported once the command has finished.
-fn outlast(error: Error, args: &Args) -> Result<Error> {
+/// A failed output ends a run with `Err`, unless that would kill its command. Then the error
+/// comes back as `Ok`, to be reported once the command has finished.
+fn defer_error(error: Error, args: &Args) -> Result<Error> {
     if args.command.is_empty() {
         return Err(error);
     }

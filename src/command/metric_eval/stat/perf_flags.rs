@@ -6,7 +6,7 @@ use crate::{Error, Result};
 use clap::error::{ContextKind, ErrorKind};
 
 /// Flags, and what to do in their place.
-const LACKED: [(&str, &str); 7] = [
+const UNSUPPORTED: [(&str, &str); 7] = [
     ("--filter", "write the event as `system:name/filter=EXPRESSION/`"),
     ("-r --repeat --table", "record each run, and give them all to `metric-eval compare`"),
     ("-i --no-inherit", "a task is counted with the threads and children that it starts"),
@@ -33,7 +33,7 @@ pub fn refuse_perf_flag(error: &clap::Error) -> Option<Error> {
         error.get(ContextKind::InvalidArg).filter(|_| error.kind() == ErrorKind::UnknownArgument);
     let given = given?.to_string();
     let (_, instead) =
-        LACKED.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == given))?;
+        UNSUPPORTED.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == given))?;
     let refusal =
         Error::usage(format!("`{given}` is a flag of perf stat that metric-eval does not support"));
     Some(refusal.with_help(*instead))

@@ -10,6 +10,7 @@ pub enum Spans {
     Every(Grid),
 }
 
+#[derive(Default)]
 pub struct Grid {
     length_ns: u64,
     /// Whether spans count from the first sample, and not from the recording's start.
@@ -39,19 +40,11 @@ impl Spans {
                 Err(Error::new("the file holds one total, and no intervals").with_help("drop -I"))
             }
             (Some(asked), period) => {
-                // Ticks come a little late, never early, but so may the one that spans count from.
+                // Spans that count from a late tick would make the punctual ones seem early.
                 let starts_anew = !replay.is_one_run();
                 let slack_ns = period.filter(|_| starts_anew).unwrap_or(0) * 500_000;
-                let (length_ns, origin_ns, next_end_ns) = (asked * 1_000_000, 0, 0);
-                let last_end_ns = None;
-                Ok(Self::Every(Grid {
-                    length_ns,
-                    starts_anew,
-                    slack_ns,
-                    origin_ns,
-                    next_end_ns,
-                    last_end_ns,
-                }))
+                let length_ns = asked * 1_000_000;
+                Ok(Self::Every(Grid { length_ns, starts_anew, slack_ns, ..Grid::default() }))
             }
         }
     }
