@@ -70,6 +70,8 @@ fn other_files_are_refused_by_what_they_are() {
     replay(format!("# mine\n{}", three_seconds()), "").assert_refused(1, &["line 2: a recording"]);
     replay("", "").assert_refused(1, &["is empty"]);
     replay("hello\n", "").assert_refused(1, &["is no recording"]);
+    replay(b"\xfd7zXZ\0\0\x04", "").assert_refused(1, &["is in xz", "xzcat"]);
+    replay(b"PERFILE2h\0\0\0", "").assert_refused(1, &["perf stat report"]);
     replay([0, 159, 146, 150], "").assert_refused(1, &["not text"]);
     scratch().run("--replay absent").assert_refused(1, &["cannot open absent"]);
     scratch().run("--replay .").assert_refused(1, &["directory"]);

@@ -178,7 +178,7 @@ impl Reader {
         if self.runs == 2 {
             let name = self.name();
             self.warn(format!(
-                "{name} holds several runs of perf; each has its own rows, and their times add up"
+                "{name} holds several runs of perf, which are replayed one after another"
             ));
         }
     }

@@ -14,6 +14,13 @@ use crate::store::lines::Lines;
 use crate::store::{compressed, perf_stat, recording, segment};
 use crate::{Context, Error, Result};
 
+/// Files that people may try, by their first bytes, and how to make them readable.
+const OTHER_FORMATS: [(&[u8], &str, &str); 3] = [
+    (b"\xfd7zXZ\0", "in xz", "pipe it from `xzcat` to `--replay -`"),
+    (b"BZh", "in bzip2", "pipe it from `bzcat` to `--replay -`"),
+    (b"PERFILE2", "a perf.data file", "replay what `perf stat report` prints of it"),
+];
+
 /// A file that is being read.
 #[derive(Debug)]
 pub(super) struct Stream {
@@ -79,6 +86,9 @@ impl Stream {
     /// Tells the kind of `input` from its content, and reads its first sample.
     pub fn new(name: String, input: impl Read + 'static) -> Result<Self> {
         let (head, input) = decompress(&name, input)?;
+        if let Some((_, what, help)) = OTHER_FORMATS.iter().find(|it| head.starts_with(it.0)) {
+            return Err(Error::new(format!("{name} is {what}")).with_help(*help));
+        }
         let (mut sample, mut warnings) = (Sample::default(), Vec::new());
         let (reader, header, is_ahead);
         if head == segment::MAGIC {
