@@ -221,6 +221,19 @@ fn the_sleep_of_a_task_adds_nothing_to_its_total() {
 }
 
 #[test]
+fn an_uncounted_clock_is_read_after_a_time_or_a_place() {
+    let clock = "<not counted>,msec,task-clock,0,100.00,,\n";
+    let first = "1.000000000,2.00,msec,task-clock,9,100.00,,\n";
+    let by_interval = formula(r"task\-clock", &format!("{first}2.000000000,{clock}"), "");
+    assert_eq!(values(&by_interval), [Some(2e6), None]);
+    assert_eq!(by_interval.rows().scopes(), ["all"]);
+    for place in ["CPU0", "S0,2", "bash-9"] {
+        let output = format!("{place},5,,faults,9,100.00,,\n{place},{clock}");
+        assert_eq!(values(&formula("faults", &output, "")), [Some(5.0)], "{place}");
+    }
+}
+
+#[test]
 fn an_unprivileged_perf_gives_rates_and_nothing_of_the_kernel() {
     let output = "50,,page-faults:u,9,100.00,,\n0,,context-switches:u,9,100.00,,\n\
         500000000,ns,duration_time:u,9,100.00,,\n";

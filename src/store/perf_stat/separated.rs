@@ -44,7 +44,7 @@ fn count(fields: &[&str], separator: &str) -> Result<Option<CountLine>, String> 
     // The count, its unit and its event. The workload's text may run into the count.
     let is_count_and_event = |three: &[&str]| {
         let ends_as_count = three[0].ends_with(|c: char| c.is_ascii_digit() || c == '>');
-        fixed(three[1], 0).is_none()
+        Count::parse(three[1], "").is_none()
             && three[2].starts_with(|c: char| c.is_ascii_alphabetic())
             && (ends_as_count || Spelling::of(three[2]).is_known())
     };
