@@ -234,6 +234,21 @@ fn an_uncounted_clock_is_read_after_a_time_or_a_place() {
 }
 
 #[test]
+fn rows_that_perf_prints_only_now_and_then_break_no_interval() {
+    let user_time = "2.000000000,CPU1,10000000,,user_time,1,100.00,,\n";
+    let faults = |time| format!("{time}.000000000,CPU1,5,,faults,9,100.00,,\n");
+    let output = faults(1) + &faults(2) + user_time + &faults(3);
+    assert_eq!(values(&formula("faults", &output, "")), [Some(5.0); 3]);
+
+    let threads = "\
+        1.000000000,a-1,2.00,msec,task-clock,9,100.00,,\n\
+        1.000000000,b-2,0.00,msec,task-clock,9,100.00,,\n\
+        1.000000000,b-2,7,,faults,9,100.00,,\n\
+        2.000000000,a-1,2.00,msec,task-clock,9,100.00,,\n";
+    assert_eq!(values(&formula("faults", threads, "")), [Some(7.0), Some(0.0)]);
+}
+
+#[test]
 fn an_unprivileged_perf_gives_rates_and_nothing_of_the_kernel() {
     let output = "50,,page-faults:u,9,100.00,,\n0,,context-switches:u,9,100.00,,\n\
         500000000,ns,duration_time:u,9,100.00,,\n";

@@ -46,6 +46,13 @@ impl Batch {
             && (self.has_ellipsis || self.subject.is_some() && self.elapsed.is_none())
     }
 
+    /// How many of its counts every interval has. perf omits a CPU's user or system time of 0.
+    pub fn regular_counts(&self) -> usize {
+        let is_cpu_time =
+            |event: &str| event.contains("user_time") || event.contains("system_time");
+        self.counts.iter().filter(|count| !is_cpu_time(&count.event)).count()
+    }
+
     pub fn first_of_each_event(&self) -> impl Iterator<Item = &CountLine> {
         let mut seen = HashSet::new();
         self.counts.iter().filter(move |count| seen.insert(&count.event))

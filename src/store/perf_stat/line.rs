@@ -1,5 +1,7 @@
 //! What a line of perf's output says, in any dialect.
 
+use metrics_dsl::perf_names::{EventName, GenericEvent};
+
 use crate::model::scope::Scope;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -86,6 +88,10 @@ pub(super) enum Count {
 }
 
 impl CountLine {
+    pub fn is_clock(&self) -> bool {
+        EventName::parse(&self.event).generic().is_some_and(GenericEvent::is_clock)
+    }
+
     /// Whether its counter was never enabled, as that of a task which slept.
     pub fn was_dormant(&self) -> bool {
         let is_of_cpus = matches!(self.place, Place::Cpu(_) | Place::Cpus(_));

@@ -171,7 +171,7 @@ impl Reader {
         let batches: Vec<_> = [first].into_iter().chain(self.peek(LOOKAHEAD - 1)).collect();
         // `tail` may have cut into the first interval.
         let whole = batches.iter().take(if first.is_dated { 1 } else { 2 });
-        let counts_per_interval = whole.map(|batch| batch.counts.len()).max().unwrap_or(0);
+        let counts_per_interval = whole.map(|batch| batch.regular_counts()).max().unwrap_or(0);
         let (period, zeros) = (Period::of(&batches), OmittedZeros::of(&batches));
         self.run = CurrentRun { origin_ns, last_ns: 0, period, counts_per_interval, zeros };
         self.runs += 1;
@@ -190,7 +190,9 @@ impl Reader {
                 zeros.fill(batch);
                 return Ok(true);
             }
-            None if batch.counts.len() == self.run.counts_per_interval => {
+            None if !batch.counts.is_empty()
+                && batch.regular_counts() == self.run.counts_per_interval =>
+            {
                 self.is_cut_off |= batch.is_cut_off;
                 return Ok(true);
             }

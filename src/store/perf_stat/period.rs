@@ -2,8 +2,6 @@
 //!
 //! perf prints only when an interval ends. Its start is the end of the one before, if that is there.
 
-use metrics_dsl::perf_names::{EventName, GenericEvent};
-
 use super::batches::Batch;
 use super::line::{ALWAYS_RUNNING, Count, CountLine, Place};
 use super::spelling::Spelling;
@@ -41,10 +39,8 @@ fn is_much_longer(length_ns: u64, usual_ns: u64) -> bool {
 
 /// Plain text has no run times, but a clock counts its own.
 fn runtime_ns(line: &CountLine) -> Option<u64> {
-    let is_clock = line.runtime_ns.is_none()
-        && EventName::parse(&line.event).generic().is_some_and(GenericEvent::is_clock);
     match (line.runtime_ns, &line.count) {
-        (None, Count::Counted(ns)) if is_clock => Some(*ns),
+        (None, Count::Counted(ns)) if line.is_clock() => Some(*ns),
         (runtime_ns, _) => runtime_ns,
     }
 }

@@ -15,8 +15,11 @@ impl OmittedZeros {
     pub fn of(first: &[&Batch]) -> Option<Self> {
         let lines = || first.iter().flat_map(|batch| &batch.counts);
         let is_of_thread = |line: &CountLine| matches!(line.place, Place::Thread { .. });
-        let is_zero =
-            |line: &CountLine| matches!(line.count, Count::Counted(0) | Count::NotCounted);
+        // A clock of `0.00 msec` has only been rounded.
+        let is_zero = |line: &CountLine| match line.count {
+            Count::Counted(0) => !line.is_clock(),
+            _ => line.count == Count::NotCounted,
+        };
         let omits = match first.first()?.subject {
             _ if !lines().all(is_of_thread) || first.iter().any(|it| it.is_abridged()) => false,
             Some(subject) => subject != Subject::Tasks,
