@@ -143,6 +143,9 @@ fn what_could_be_misread_is_refused_with_its_line() {
         (CSV.replace("750,", "1.750,"), "line 5: `1.750` is not a count"),
         (CSV.replace("750,", "1,750,"), "line 5"),
         (CSV.replace("750,", "done 750,"), "line 5"),
+        (CSV.replace("750,", "#N/A,"), "line 5"),
+        (CSV.replace("750,", "n/a,"), "line 5: `n/a` is not a count"),
+        (JSON.replace(", ", ",\n"), "one whole object on each line"),
         (CSV.replace("hit/,16000000000,100.00,,", "hit/,160"), "line 5: this count is cut off"),
         (
             "CPU0,100,,page-faults,9,100.00,,\nCPU1,900,,page-fa".into(),
@@ -218,6 +221,34 @@ fn the_sleep_of_a_task_adds_nothing_to_its_total() {
 }
 
 #[test]
+fn an_uncounted_clock_is_read_after_a_time_or_a_place() {
+    let clock = "<not counted>,msec,task-clock,0,100.00,,\n";
+    let first = "1.000000000,2.00,msec,task-clock,9,100.00,,\n";
+    let by_interval = formula(r"task\-clock", &format!("{first}2.000000000,{clock}"), "");
+    assert_eq!(values(&by_interval), [Some(2e6), None]);
+    assert_eq!(by_interval.rows().scopes(), ["all"]);
+    for place in ["CPU0", "S0,2", "bash-9"] {
+        let output = format!("{place},5,,faults,9,100.00,,\n{place},{clock}");
+        assert_eq!(values(&formula("faults", &output, "")), [Some(5.0)], "{place}");
+    }
+}
+
+#[test]
+fn rows_that_perf_prints_only_now_and_then_break_no_interval() {
+    let user_time = "2.000000000,CPU1,10000000,,user_time,1,100.00,,\n";
+    let faults = |time| format!("{time}.000000000,CPU1,5,,faults,9,100.00,,\n");
+    let output = faults(1) + &faults(2) + user_time + &faults(3);
+    assert_eq!(values(&formula("faults", &output, "")), [Some(5.0); 3]);
+
+    let threads = "\
+        1.000000000,a-1,2.00,msec,task-clock,9,100.00,,\n\
+        1.000000000,b-2,0.00,msec,task-clock,9,100.00,,\n\
+        1.000000000,b-2,7,,faults,9,100.00,,\n\
+        2.000000000,a-1,2.00,msec,task-clock,9,100.00,,\n";
+    assert_eq!(values(&formula("faults", threads, "")), [Some(7.0), Some(0.0)]);
+}
+
+#[test]
 fn an_unprivileged_perf_gives_rates_and_nothing_of_the_kernel() {
     let output = "50,,page-faults:u,9,100.00,,\n0,,context-switches:u,9,100.00,,\n\
         500000000,ns,duration_time:u,9,100.00,,\n";
@@ -230,6 +261,7 @@ fn what_cannot_be_told_from_the_lines_gets_a_warning() {
     let undated = &CSV[CSV.find("250").unwrap()..];
     replay(undated.repeat(2), "").assert_said(&["if they are several runs"]);
     assert!(!replay(undated, "").stderr.contains("warning"));
+    replay(format!("Events disabled\nEvents enabled\n{undated}"), "").assert_said(&["--control"]);
 
     let one = replay(undated.replace("amd_iommu/", "amd_iommu_3/"), "-M iommudte");
     assert_eq!(one.rows().scopes(), ["amd_iommu_3", "all"]);

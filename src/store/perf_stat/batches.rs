@@ -3,14 +3,14 @@
 use std::collections::{HashSet, VecDeque};
 
 use super::dialect::Dialect;
-use super::line::{ALWAYS_RUNNING, CUT_OFF, CountLine, Line, Place, Time, fixed};
+use super::line::{ALWAYS_RUNNING, CUT_OFF, CountLine, Line, Place, Subject, Time, fixed};
 use crate::Result;
 use crate::store::lines::Lines;
 use crate::store::recording;
 
 /// Far more than 768 CPUs with a hundred events each.
 pub(super) const MOST_COUNTS: usize = 100_000;
-const MOST_SUSPECTS: usize = 1024;
+const MOST_SKIPPED_LINES: usize = 1024;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Batch {
@@ -21,10 +21,14 @@ pub(super) struct Batch {
     pub is_dated: bool,
     /// Whether the titles of the columns do.
     pub has_titles: bool,
-    /// Whether its heading names CPUs rather than tasks.
-    pub of_cpus: Option<bool>,
+    /// What its heading names.
+    pub subject: Option<Subject>,
+    /// Whether an ellipsis stands among its counts.
+    has_ellipsis: bool,
     /// What its line of the elapsed time says.
     pub elapsed: Option<Option<u64>>,
+    /// Whether perf has said `Events disabled` earlier in its run.
+    pub follows_pause: bool,
     /// The number of the line that ended it.
     pub end_line: u64,
     /// Whether the file ends within a count that may be one of its own.
@@ -34,6 +38,19 @@ pub(super) struct Batch {
 impl Batch {
     pub fn time(&self) -> Time {
         self.counts.first().map_or(Time::Whole, |count| count.time)
+    }
+
+    /// Whether it is a run's table with lines left out, or without its end.
+    pub fn is_abridged(&self) -> bool {
+        self.time() == Time::Whole
+            && (self.has_ellipsis || self.subject.is_some() && self.elapsed.is_none())
+    }
+
+    /// How many of its counts every interval has. perf omits a CPU's user or system time of 0.
+    pub fn regular_counts(&self) -> usize {
+        let is_cpu_time =
+            |event: &str| event.contains("user_time") || event.contains("system_time");
+        self.counts.iter().filter(|count| !is_cpu_time(&count.event)).count()
     }
 
     pub fn first_of_each_event(&self) -> impl Iterator<Item = &CountLine> {
@@ -60,9 +77,11 @@ pub(super) struct Batches {
     intervals: Option<(u64, HashSet<String>)>,
     /// Whether perf has said that it was told to pause.
     was_paused: bool,
+    /// Whether totals that follow intervals were taken for their summary.
+    pub assumed_summary: bool,
     pub skipped: u64,
     /// The last lines skipped before and in a run's first batch, with their numbers.
-    suspects: VecDeque<(u64, String)>,
+    skipped_lines: VecDeque<(u64, String)>,
     has_failed: bool,
 }
 
@@ -76,8 +95,9 @@ impl Batches {
             held: None,
             intervals: None,
             was_paused: false,
+            assumed_summary: false,
             skipped: 0,
-            suspects: VecDeque::new(),
+            skipped_lines: VecDeque::new(),
             has_failed: false,
         }
     }
@@ -92,15 +112,22 @@ impl Batches {
                 (Some((last_ns, _)), Time::Until(ns)) if ns > *last_ns => *last_ns = ns,
                 // `--summary` repeats what the intervals have said.
                 (Some(_), Time::Summary) => continue,
-                (Some((_, events)), Time::Whole) if !batch.events().is_disjoint(events) => continue,
+                (Some((_, events)), Time::Whole) if !batch.events().is_disjoint(events) => {
+                    self.assumed_summary = true;
+                    // A run has one summary, so what follows its elapsed time is another run.
+                    if batch.elapsed.is_some() {
+                        events.clear();
+                    }
+                    continue;
+                }
                 (_, time) => {
                     batch.starts_run = true;
                     self.intervals = time.end_ns().map(|ns| (ns, batch.events()));
                     self.refuse_skipped_counts(&batch)?;
                 }
             }
-            // A later interval that lacks a count is told by its length.
-            self.suspects.clear();
+            // In a later interval, a lost count shows in the number of lines.
+            self.skipped_lines.clear();
             return Ok(Some(batch));
         }
     }
@@ -111,7 +138,7 @@ impl Batches {
             let line = match self.next_line() {
                 Ok(Some(line)) => line,
                 Ok(None) => break,
-                // After a whole interval, it can be told whether the last one is whole too.
+                // An earlier interval shows whether the last one has all its counts.
                 Err(_) if self.lines.is_unfinished() && self.intervals.is_some() => {
                     batch.is_cut_off = true;
                     break;
@@ -120,17 +147,23 @@ impl Batches {
             };
             let ends_batch = match &line {
                 Line::Count(count) => count.time != batch.time(),
-                other => matches!(other, Line::Date | Line::Heading { .. } | Line::Columns),
+                other => matches!(other, Line::Date | Line::Heading(_) | Line::Columns),
             };
             match (line, batch.counts.last_mut()) {
                 (line, Some(_)) if ends_batch => {
                     self.held = Some(line);
                     break;
                 }
-                (Line::Count(count), _) => batch.counts.push(count),
+                (Line::Count(count), _) => {
+                    batch.follows_pause = self.was_paused;
+                    batch.counts.push(count);
+                }
                 (Line::Date, _) => batch.is_dated = true,
                 (Line::Columns, _) => batch.has_titles = true,
-                (Line::Heading { of_cpus }, _) => batch.of_cpus = Some(of_cpus),
+                (Line::Heading(subject), _) => batch.subject = Some(subject),
+                (Line::Ellipsis, last) => {
+                    batch.has_ellipsis |= last.is_some() || batch.subject.is_some();
+                }
                 (Line::Running(running), Some(last)) if last.running == ALWAYS_RUNNING => {
                     last.running = running;
                 }
@@ -155,7 +188,7 @@ impl Batches {
         let events = batch.events();
         let is_damaged =
             |text: &str| events.iter().take(256).any(|event| dialect.is_damaged_count(text, event));
-        match self.suspects.iter().find(|(_, text)| is_damaged(text)) {
+        match self.skipped_lines.iter().find(|(_, text)| is_damaged(text)) {
             Some((number, _)) => {
                 Err(self.lines.error_at(*number, "this count is damaged, or not as perf wrote it"))
             }
@@ -189,7 +222,10 @@ impl Batches {
             self.was_paused = false;
             return Ok(Line::Date);
         }
-        self.was_paused |= text.starts_with("Events disabled");
+        if let Some(state @ ("disabled" | "enabled")) = text.trim_end().strip_prefix("Events ") {
+            self.was_paused |= state == "disabled";
+            return Ok(Line::Remark);
+        }
         let had_counts = self.dialect.is_some();
         self.dialect = self.dialect.take().or_else(|| Dialect::of(text));
         let mut line = match &mut self.dialect {
@@ -205,8 +241,9 @@ impl Batches {
             }
             Line::Foreign => {
                 self.skipped += 1;
-                self.suspects.truncate(MOST_SUSPECTS - 1);
-                self.suspects.push_front((self.lines.number(), text.chars().take(256).collect()));
+                self.skipped_lines.truncate(MOST_SKIPPED_LINES - 1);
+                self.skipped_lines
+                    .push_front((self.lines.number(), text.chars().take(256).collect()));
             }
             _ => {}
         }
@@ -224,7 +261,7 @@ impl Iterator for Batches {
     }
 }
 
-/// Whether a count's line could begin so.
+/// Whether this could be the start of a count's line.
 fn starts_as_count(line: &str) -> bool {
     let first = line.split([';', '\t', '|', ',', ':']).next().unwrap_or_default();
     fixed(first, 0).is_some()

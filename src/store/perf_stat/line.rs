@@ -1,5 +1,7 @@
 //! What a line of perf's output says, in any dialect.
 
+use metrics_dsl::perf_names::{EventName, GenericEvent};
+
 use crate::model::scope::Scope;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -7,20 +9,30 @@ pub(super) enum Line {
     Count(CountLine),
     /// `# started on …`, which `-o` writes before each run.
     Date,
-    /// `Performance counter stats for …`, and whether that is CPUs rather than tasks.
-    Heading {
-        of_cpus: bool,
-    },
+    /// `Performance counter stats for …`.
+    Heading(Subject),
     /// The titles of the columns, which plain text has before its first interval and every 25th.
     Columns,
     /// The share of the time for which the last count ran. Plain text has it after its metrics.
     Running(u64),
     /// `… seconds time elapsed`. `None` for the mean of runs that differ.
     Elapsed(Option<u64>),
+    /// `...` or `[snip]`, where somebody has left lines out.
+    Ellipsis,
     /// A comment or a metric.
     Remark,
     /// The workload's output, or a mail's prose.
     Foreign,
+}
+
+/// What a heading says was counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Subject {
+    Tasks,
+    /// `-a`, or `-C` with one CPU.
+    Cpus,
+    /// `-C` with several. perf then opens even an uncore event on each of them.
+    CpuList,
 }
 
 /// What one event counted in one place.
@@ -76,6 +88,10 @@ pub(super) enum Count {
 }
 
 impl CountLine {
+    pub fn is_clock(&self) -> bool {
+        EventName::parse(&self.event).generic().is_some_and(GenericEvent::is_clock)
+    }
+
     /// Whether its counter was never enabled, as that of a task which slept.
     pub fn was_dormant(&self) -> bool {
         let is_of_cpus = matches!(self.place, Place::Cpu(_) | Place::Cpus(_));
