@@ -21,14 +21,20 @@ impl Bounds {
     }
 
     /// Bounds that hold the formula's value, and may be wider. `steps` is working memory.
-    pub fn of(formula: &Formula, steps: &mut Vec<Self>, input: impl Fn(&Input) -> Self) -> Self {
+    /// `input` is given each input with its position.
+    pub fn of(
+        formula: &Formula,
+        steps: &mut Vec<Self>,
+        input: impl Fn(usize, &Input) -> Self,
+    ) -> Self {
         steps.clear();
         for node in formula.nodes() {
             let at = |step: u32| steps.get(step as usize).copied().unwrap_or(Self::ANY);
             steps.push(match *node {
                 Node::Number(value) => Self::new(value, value),
                 Node::Input(index) => {
-                    formula.inputs().get(index as usize).map_or(Self::ANY, &input)
+                    let at = index as usize;
+                    formula.inputs().get(at).map_or(Self::ANY, |it| input(at, it))
                 }
                 Node::Neg(operand) => Self::new(-at(operand).high, -at(operand).low),
                 Node::Binary(op, left, right) => at(left).after(op, at(right)),
@@ -107,7 +113,7 @@ mod tests {
             let formula = Formula::parse(&text).unwrap();
             let which = |input: &Input| usize::from(input.to_string().as_bytes()[0] - b'a');
             let count = |input: &Input| f64::from(counts[which(input)]);
-            let Bounds { low, high } = Bounds::of(&formula, &mut Vec::new(), |input| match which(input) {
+            let Bounds { low, high } = Bounds::of(&formula, &mut Vec::new(), |_, input| match which(input) {
                 0 => Bounds::new(count(input), count(input)),
                 1 => Bounds::new(count(input) - 1.0, count(input) + 2.0),
                 _ => Bounds::COUNT,

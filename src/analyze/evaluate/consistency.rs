@@ -21,15 +21,21 @@ const SKEW_EVENTS: f64 = 2.0;
 
 #[derive(Debug)]
 pub(super) struct Consistency {
-    /// Each with what is said when it is broken.
-    relations: Vec<(RelationDef, Arc<str>)>,
-    /// For each event as a relation spells it, its position in `counts`.
-    slots: HashMap<String, usize>,
+    relations: Vec<Relation>,
     /// By metric.
     checks: Vec<Checks>,
     /// The best count that the current scope has of each event.
     counts: Vec<Option<Count>>,
     steps: Vec<Bounds>,
+}
+
+#[derive(Debug)]
+struct Relation {
+    definition: RelationDef,
+    /// For each input of its left and its right side, that event's slot: its position in `counts`.
+    slots: [Vec<Option<usize>>; 2],
+    /// What is said when it is broken.
+    text: Arc<str>,
 }
 
 /// What one metric is held to.
@@ -44,14 +50,13 @@ struct Checks {
 
 impl Consistency {
     pub fn new(selection: &Selection) -> Self {
-        let (mut slots, mut by_key) = (HashMap::new(), HashMap::new());
+        let mut by_key = HashMap::new();
         let mut readers: Vec<Vec<usize>> = Vec::new();
         for (at, relation) in selection.relations().iter().enumerate() {
             for event in relation.left.events().chain(relation.right.events()) {
                 let slot = *by_key.entry(key(event)).or_insert(readers.len());
                 readers.resize(by_key.len(), Vec::new());
                 readers[slot].push(at);
-                slots.insert(event.to_owned(), slot);
             }
         }
         let checks = |metric: &MetricDef| {
@@ -66,10 +71,17 @@ impl Consistency {
             });
             Checks { slots, relations, range }
         };
-        let worded = |it: &RelationDef| (it.clone(), format!("the counts break {it}").into());
+        let slot = |input: &Input| match input {
+            Input::Event(event) => by_key.get(&key(event)).copied(),
+            _ => None,
+        };
+        let relation = |it: &RelationDef| Relation {
+            definition: it.clone(),
+            slots: [&it.left, &it.right].map(|side| side.inputs().iter().map(slot).collect()),
+            text: format!("the counts break {it}").into(),
+        };
         Self {
-            relations: selection.relations().iter().map(worded).collect(),
-            slots,
+            relations: selection.relations().iter().map(relation).collect(),
             checks: selection.metrics().iter().map(checks).collect(),
             counts: vec![None; readers.len()],
             steps: Vec::new(),
@@ -95,12 +107,12 @@ impl Consistency {
     }
 
     fn inconsistency(&mut self, row: &Row, metric: &MetricDef) -> Option<Arc<str>> {
-        let Self { relations, slots, counts, steps, .. } = self;
+        let Self { relations, counts, steps, .. } = self;
         let (value, checks) = (row.value.ok()?, &self.checks[row.metric]);
-        let mut bounds = |formula: &Formula, count: &dyn Fn(&str) -> Option<Count>| {
-            Bounds::of(formula, steps, |input| match (input, row.seconds) {
+        let mut bounds = |formula: &Formula, count: &dyn Fn(usize, &str) -> Option<Count>| {
+            Bounds::of(formula, steps, |at, input| match (input, row.seconds) {
                 (Input::Event(event), _) => {
-                    count(event).and_then(with_skew).unwrap_or(Bounds::COUNT)
+                    count(at, event).and_then(with_skew).unwrap_or(Bounds::COUNT)
                 }
                 (Input::IntervalSec, Ok(seconds)) => Bounds::new(seconds, seconds),
                 _ => Bounds::COUNT,
@@ -108,15 +120,17 @@ impl Consistency {
         };
 
         // The row's own counts come first: others may be from other time slices.
-        let in_scope = |event: &str| {
-            let slot = *slots.get(event)?;
+        let in_scope = |slot: usize| {
             let own = checks.slots.iter().find(|it| it.1 == slot);
             own.map(|it| row.counts[it.0]).or(counts[slot])
         };
-        for (relation, text) in checks.relations.iter().map(|&at| &relations[at]) {
-            let gap = bounds(&relation.left, &in_scope)
-                .after(BinaryOp::Sub, bounds(&relation.right, &in_scope));
-            if !relation.comparison.allows(gap.low, gap.high) {
+        for Relation { definition, slots, text } in
+            checks.relations.iter().map(|&at| &relations[at])
+        {
+            let left = bounds(&definition.left, &|at, _| in_scope(slots[0][at]?));
+            let right = bounds(&definition.right, &|at, _| in_scope(slots[1][at]?));
+            let gap = left.after(BinaryOp::Sub, right);
+            if !definition.comparison.allows(gap.low, gap.high) {
                 return Some(text.clone());
             }
         }
@@ -127,7 +141,7 @@ impl Consistency {
             return None;
         }
         let own =
-            |event: &str| Some(row.counts[metric.formula.events().position(|it| it == event)?]);
+            |_, event: &str| Some(row.counts[metric.formula.events().position(|it| it == event)?]);
         let scale = Bounds::new(metric.unit.scale, metric.unit.scale);
         let possible = bounds(&metric.formula, &own).after(BinaryOp::Mul, scale);
         (possible.high < low || possible.low > high).then(|| text.clone())

@@ -99,7 +99,7 @@ impl Format {
     pub fn printer(&self, run: Run<'_>) -> Box<dyn Printer> {
         match self {
             Self::Table => Box::new(table::Table::new(run)),
-            Self::Json => Box::new(json::Json { clock: WallClock::of(run.header) }),
+            Self::Json => Box::new(json::Json::new(WallClock::of(run.header))),
             Self::Csv => Box::new(csv::Csv::new(run, &CsvColumn::DEFAULT)),
             Self::CsvColumns(columns) => Box::new(csv::Csv::new(run, columns)),
             Self::Compact(terminal) => Box::new(compact::Compact::new(run, *terminal)),
