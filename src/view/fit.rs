@@ -1,6 +1,10 @@
 //! Fits text to a terminal.
 
+use std::io::{self, Write};
+
 use unicode_width::UnicodeWidthStr;
+
+use crate::model::text::Printable;
 
 /// The number of terminal cells that text takes.
 pub(super) fn cells(text: &str) -> usize {
@@ -41,4 +45,16 @@ pub(super) fn wrap(text: &str, separator: char, width: usize) -> Vec<String> {
     }
     lines.push(line);
     lines
+}
+
+/// Writes `text` after `start`, with later lines indented as far.
+pub(crate) fn wrapped(
+    out: &mut dyn Write,
+    start: &str,
+    text: &str,
+    width: usize,
+) -> io::Result<()> {
+    let lines = wrap(&Printable(text).to_string(), ' ', width.saturating_sub(start.len()).max(20));
+    let starts = [start].into_iter().chain(std::iter::repeat(""));
+    starts.zip(lines).try_for_each(|(own, line)| writeln!(out, "{own:0$}{line}", start.len()))
 }

@@ -2,7 +2,7 @@
 
 pub mod compare;
 pub mod diagnosis;
-mod fit;
+pub(crate) mod fit;
 mod heading;
 pub mod output;
 pub mod report;

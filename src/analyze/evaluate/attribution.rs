@@ -102,8 +102,10 @@ impl Split {
         let verdict = totals.find_map(|translations| self.judge(translations, books));
         for accounts in formulas {
             // One share for all of a formula's events, so that their ratios stay as counted.
-            let (balance, share) = verdict
-                .unwrap_or_else(|| (Balance::Unknown, self.share_of_absence(accounts, books)));
+            let (balance, share) = verdict.unwrap_or_else(|| {
+                let rates = accounts.iter().filter_map(|it| self.rates(it, books)?.ok());
+                (Balance::Unknown, share_of_absence(rates))
+            });
             for account in accounts.iter().filter(|account| account.role.is_some()) {
                 self.settle(account, share, balance, books);
             }
@@ -113,7 +115,7 @@ impl Split {
     /// What the translations say of all other events, if there are any. Their counts are the best.
     fn judge(&self, translations: &[Account], books: &Books<'_>) -> Option<(Balance, f64)> {
         let (whole, rates) = self.rates(translations.first()?, books)?.ok()?;
-        let (rate, share) = (whole.rate(), self.share_of_absence(translations, books));
+        let (rate, share) = (whole.rate(), share_of_absence([(whole, rates)]));
         let filled = share * rates.extrapolated;
         // Over the whole time, the difference tells something only where little was filled in.
         let left =
@@ -125,17 +127,6 @@ impl Split {
             _ => Balance::Unknown,
         };
         Some((balance, share))
-    }
-
-    /// How much of the extrapolated traffic the IOMMU has room for. A device that has only just
-    /// become busy gets none, and none gets what is still unattributed at the end.
-    fn share_of_absence(&self, accounts: &[Account], books: &Books<'_>) -> f64 {
-        let (mut room, mut extrapolated) = (0.0, 0.0);
-        for (whole, rates) in accounts.iter().filter_map(|it| self.rates(it, books)?.ok()) {
-            room += whole.rate() - rates.counted - rates.left_at_end;
-            extrapolated += rates.extrapolated;
-        }
-        if extrapolated > 0.0 { (room / extrapolated).clamp(0.0, 1.0) } else { 0.0 }
     }
 
     /// `None` where the IOMMU has no tally of the event.
@@ -245,6 +236,17 @@ impl Books<'_> {
             _ => own,
         })
     }
+}
+
+/// How much of the extrapolated traffic the IOMMU has room for. A device that has only just become
+/// busy gets none, and none gets what is still unattributed at the end.
+fn share_of_absence(events: impl IntoIterator<Item = (Total, Rates)>) -> f64 {
+    let (mut room, mut extrapolated) = (0.0, 0.0);
+    for (whole, rates) in events {
+        room += whole.rate() - rates.counted - rates.left_at_end;
+        extrapolated += rates.extrapolated;
+    }
+    if extrapolated > 0.0 { (room / extrapolated).clamp(0.0, 1.0) } else { 0.0 }
 }
 
 /// By how much the rate of an estimate may be off: from the slices that it missed, and from the

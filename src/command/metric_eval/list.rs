@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use crate::command::cli;
 use crate::command::metrics_file::MetricsFiles;
 use crate::model::text::Printable;
+use crate::view::fit::wrapped;
 use crate::{Error, Result};
 use metrics_dsl::{Definitions, GroupDef, MetricDef, Models, nearest};
 
@@ -97,7 +98,7 @@ impl<'a> Listing<'a> {
         writeln!(out, "{}", Printable(&first.name))?;
         for paragraph in [&*first.description].into_iter().chain(first.help.split("\n\n")) {
             if !paragraph.is_empty() {
-                wrapped(out, "  ", paragraph)?;
+                wrapped(out, "  ", &paragraph.replace('\n', " "), WIDTH)?;
                 writeln!(out)?;
             }
         }
@@ -147,20 +148,5 @@ fn heading(group: &GroupDef, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn field(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {
-    if text.is_empty() { Ok(()) } else { wrapped(out, &format!("  {label:11}"), text) }
-}
-
-/// Writes `text` after `start`, with later lines indented as far.
-fn wrapped(out: &mut dyn Write, start: &str, text: &str) -> io::Result<()> {
-    let mut line = start.to_owned();
-    for (index, word) in text.split([' ', '\n']).enumerate() {
-        if index > 0 && line.len() + 1 + word.len() > WIDTH {
-            writeln!(out, "{}", Printable(line.trim_end()))?;
-            line = " ".repeat(start.len());
-        } else if line.len() > start.len() {
-            line.push(' ');
-        }
-        line.push_str(word);
-    }
-    writeln!(out, "{}", Printable(line.trim_end()))
+    if text.is_empty() { Ok(()) } else { wrapped(out, &format!("  {label:11}"), text, WIDTH) }
 }

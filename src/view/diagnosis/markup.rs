@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use metrics_dsl::finding::Severity;
 
 use crate::model::text::Printable;
-use crate::view::fit::wrap;
+use crate::view::fit::wrapped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Markup {
@@ -93,13 +93,6 @@ impl Markup {
             }
         }
     }
-}
-
-/// Writes `text` after `start`, with later lines indented as far.
-fn wrapped(out: &mut dyn Write, start: &str, text: &str, width: usize) -> io::Result<()> {
-    let lines = wrap(&Printable(text).to_string(), ' ', width.saturating_sub(start.len()).max(20));
-    let starts = [start].into_iter().chain(std::iter::repeat(""));
-    starts.zip(lines).try_for_each(|(own, line)| writeln!(out, "{own:0$}{line}", start.len()))
 }
 
 /// Text that Markdown shows as it is.
