@@ -61,7 +61,7 @@ impl Tracefs {
     }
 }
 
-/// Refuses a filter that the kernel does. A want of permission shows when the event is opened.
+/// Refuses a filter that the kernel does. A missing permission shows when the event is opened.
 pub(super) fn try_filter(id: u64, filter: &str) -> Result<(), Refusal> {
     let mut attr = perf_event_attr::default();
     (attr.type_, attr.config) = (PERF_TYPE_TRACEPOINT, id);

@@ -9,7 +9,7 @@ use metrics_codegen::promql::series::{
     DEVICE_INFO, DOMAIN, DRIVER, EVENT, HOST_CONSTANT, HOST_INFO, NAME, NAMES, UNAVAILABLE, ZEN,
     constant_name,
 };
-use metrics_dsl::{Formula, MetricDef, Zen};
+use metrics_dsl::{MetricDef, Zen};
 
 mod counters;
 mod exposition;
@@ -129,13 +129,9 @@ impl Exporter {
     /// Exports the literals and other constants of the host that `selection` reads. The selection
     /// must not be specialised yet, since that replaces them.
     pub fn with_constants(mut self, selection: &Selection, header: &Header) -> Self {
-        let formulas = selection
-            .metrics()
-            .iter()
-            .flat_map(|it| [&it.formula].into_iter().chain(&it.threshold));
-        let inputs = formulas.flat_map(Formula::inputs);
         let labels = |input| Some(Labels::default().with(NAME, constant_name(input)?));
-        self.constants = inputs.filter_map(|it| labels(it).zip(header.constant(it))).collect();
+        let constant = |input| labels(input).zip(header.constant(input));
+        self.constants = selection.inputs().filter_map(constant).collect();
         self
     }
 
