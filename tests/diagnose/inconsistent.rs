@@ -69,6 +69,30 @@ fn every_format_keeps_the_value_and_tells_of_the_mark() {
     assert!(comparison.contains("inconsistent"), "{comparison}");
 }
 
+#[test]
+fn compare_gives_no_verdict_on_a_value_that_cannot_be_right() {
+    const READS: &str = "lpm_iommu_reads_per_translation";
+    let run = |nested, total| {
+        counted(&[
+            ("page_tbl_read_nst", nested),
+            ("page_tbl_read_tot", total),
+            ("mem_trans_total", 9000),
+        ])
+        .read("in")
+    };
+    for (nested, verdict) in [(3000, "worse"), (6000, "inconsistent")] {
+        let folder = scratch_with(run(1000, 1000));
+        folder.write("in2", run(1000, 1010));
+        folder.write("after", run(nested, 3000));
+        folder.write("after2", run(nested, 3010));
+        let flags = format!("-M {READS},{NESTED} --format json");
+        let compared = folder.run(&format!("compare in,in2 after,after2 {flags}"));
+        let lines = test_support::json_lines(&compared.stdout);
+        let change = lines.iter().find(|it| it["metric"] == READS && it["scope"] == "all");
+        assert!(change.is_some_and(|it| it["verdict"] == verdict), "{compared:?}");
+    }
+}
+
 #[cfg(feature = "serve")]
 #[test]
 fn the_exporter_has_a_series_while_a_metric_is_marked() {

@@ -28,6 +28,8 @@ pub(crate) enum Verdict {
     NearlyIdle,
     /// The side that looks better had much less traffic.
     LessBusy,
+    /// It would be better or worse, but a side's value cannot be right.
+    Inconsistent,
     /// Equal, or within the tolerance.
     Same,
     /// Nothing tells how much the values vary anyway.
@@ -118,6 +120,7 @@ impl Change {
             (Some(true), None) if change < 0.0 => Verdict::Lower,
             (Some(true), None) => Verdict::Higher,
             _ if self.relative().is_some_and(|it| it.abs() <= self.tolerance) => Verdict::Same,
+            _ if self.is_inconsistent() => Verdict::Inconsistent,
             (Some(true), Some(better)) => match (better == Direction::Down) == (change < 0.0) {
                 true if self.load.less_busy[1] => Verdict::LessBusy,
                 true => Verdict::Better,
@@ -138,9 +141,14 @@ impl Change {
 
     /// Whether a regression would have been reported as `worse`.
     pub fn is_conclusive(&self) -> bool {
-        let is_comparable =
-            self.load.nearly_idle == [false; 2] && self.load.less_busy == [false; 2];
+        let is_comparable = self.load.nearly_idle == [false; 2]
+            && self.load.less_busy == [false; 2]
+            && !self.is_inconsistent();
         self.basis != Basis::None && self.exceeds_spread().is_some() && is_comparable
+    }
+
+    fn is_inconsistent(&self) -> bool {
+        self.sides.iter().any(|side| side.inconsistent)
     }
 
     /// The spread. If only one side is past the threshold, that side's own bursts must not hide

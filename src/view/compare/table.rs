@@ -133,6 +133,7 @@ fn verdict(change: &Change) -> String {
         }
         Verdict::NearlyIdle => format!("{} nearly idle", which(change.load.nearly_idle)),
         Verdict::LessBusy => format!("{} less busy", which(change.load.less_busy)),
+        Verdict::Inconsistent => "not judged".to_owned(),
         Verdict::Same if change.change != Some(0.0) => "within the tolerance".to_owned(),
         Verdict::Same => "same".to_owned(),
         Verdict::NoSpread => "spread unknown".to_owned(),
