@@ -80,14 +80,20 @@ fn guilty_functions_are_found_among_hundreds() {
 #[ignore = "needs the rig"]
 fn a_drive_and_a_nic_add_up_to_their_iommu_and_a_vm_is_named() {
     let [_, together, vm, doctor] = rig("--dma 1").run([
-        "wire && domain 0000:00:06.0 identity && domain 0000:00:06.0 vfio",
-        r#"iperf3 -c 127.9.0.2 -t 60 >/dev/null &
-           fio --name=reads --filename=/dev/$(basename /sys/bus/pci/devices/0000:00:02.0/nvme/*/nvme*n1) \
-               --direct=1 --rw=randread --bs=4k --ioengine=libaio --iodepth=16 --time_based \
-               --runtime=60 --output=/dev/null &
+        // The NIC's peer is not translated. The first run reads the program's pages from the host.
+        "domain 0000:00:05.0 identity && nice -n 19 wire &&
+         domain 0000:00:06.0 identity && domain 0000:00:06.0 vfio &&
+         metric-eval -M iommu --per-device --timeout 100 --record $TMPDIR/run",
+        // At full speed the load can keep the guest's other tasks waiting for seconds.
+        r#"nice -n 19 iperf3 -c 127.9.0.2 -R -b 10M -l 8k -t 200 >/dev/null &
+           nice -n 19 fio --name=reads --filename=/dev/$(basename /sys/bus/pci/devices/0000:00:02.0/nvme/*/nvme*n1) \
+               --direct=1 --rw=randread --bs=4k --ioengine=libaio --iodepth=16 --rate_iops=400 \
+               --time_based --runtime=200 --output=/dev/null &
            until (($(awk '{ reads += $1 } END { print reads }' /sys/block/nvme*/stat) > 1000 &&
-               $(</sys/class/net/eth0/statistics/tx_packets) > 200)); do sleep 0.2; done
-           metric-eval -M iommu --per-device --format json --timeout 4000; pkill fio; pkill iperf3; wait"#,
+               $(</sys/class/net/eth0/statistics/rx_packets) > 200)); do sleep 0.2; done
+           metric-eval -M iommu --per-device --timeout 8000 --record $TMPDIR/run -o /dev/null
+           pkill fio; pkill iperf3; wait
+           metric-eval --replay $TMPDIR/run --from 4 --format json"#,
         r#"group=$(basename $(readlink /sys/bus/pci/devices/0000:00:06.0/iommu_group))
            (exec -a qemu-kvm perl -e 'sleep 60' -- -name guest=web,debug-threads=on 3<>/dev/vfio/$group) &
            traffic rate 0 0x30 mem_trans_total=200000
@@ -96,10 +102,9 @@ fn a_drive_and_a_nic_add_up_to_their_iommu_and_a_vm_is_named() {
     ]);
 
     let rows = together.rows();
-    let [drive, sender, receiver] =
-        [2, 4, 5].map(|slot| rows.value(&format!("0000:00:0{slot}.0"), RATE));
-    assert!(drive > 0.0 && sender > 0.0, "{together:?}");
-    assert_near(drive + sender + receiver, rows.value("all", RATE), 5.0);
+    let [drive, nic, all] = ["0000:00:02.0", "0000:00:04.0", "all"].map(|it| rows.value(it, RATE));
+    assert!(drive > 0.1 * all && nic > 0.1 * all, "{together:?}");
+    assert_near(drive + nic, all, 5.0);
 
     assert_near(vm.rows().value("web", RATE), 2e5, 3.0);
     assert!(doctor.stdout.contains("0000:00:06.0 vfio-pci (unmanaged domain)"), "{doctor:?}");
