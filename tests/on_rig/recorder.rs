@@ -10,17 +10,18 @@ const COUNTS: &str = "--metrics-file tests/fixtures/counts.metrics -M counts";
 #[ignore = "needs the rig"]
 fn the_exporter_records_through_a_clock_step_a_full_disk_and_a_restart() {
     let replay = format!("metric-eval --replay /run/disk/dir {COUNTS} --format json");
+    // A burst would be lost in the pause for a read, so it waits for the exporter's CPU.
     let [served, all, stepped] = rig("").run([
         &format!(
             "mkdir /run/disk; mount -t tmpfs -o size=1m none /run/disk
-             await() {{ for _ in $(seq 300); do \"$@\" && return; sleep 0.1; done; exit 9; }}
+             await() {{ for _ in $(seq 300); do \"$@\" && return; sleep 0.1; done; echo $* >&2; exit 9; }}
              said() {{ grep -q \"$1\" /run/log; }}
              start() {{
-                 metric-eval serve {COUNTS} -I 20 --listen 0 --record /run/disk/dir/ 2>/run/log &
+                 taskset -c 0 chrt -f 1 metric-eval serve {COUNTS} -I 20 --listen 0 --record /run/disk/dir/ 2>/run/log &
                  await said listening
              }}
              has() {{ {replay} 2>/dev/null | grep -q '\"all\",\"metric\":\"translations\",\"value\":'$1; }}
-             burst() {{ echo add 0 5 0 $1 >/proc/sim_iommu; await has $2; }}
+             burst() {{ taskset -c 0 echo add 0 5 0 $1 >/proc/sim_iommu; await has $2; }}
              date -s '2030-06-01 12:00:00 UTC' >/dev/null
              start; burst 1 1
              kill -HUP $!; date -s '2030-06-01 11:00:00 UTC' >/dev/null; sleep 0.5; burst 20 21
