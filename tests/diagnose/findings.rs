@@ -142,6 +142,16 @@ fn without_counts_by_device_the_busy_ones_are_candidates() {
 }
 
 #[test]
+fn invalidations_under_vfio_get_a_remedy_and_no_command() {
+    let unmapping = "vfio=1000 mem_trans_total=6e6 cmd_processed_inv=9e5";
+    let report = ten_seconds(&[(VF, unmapping), (NIC, HEALTHY)]);
+    report.assert_is("problem", &[("strict-invalidation", "amd_iommu_0")]);
+    let finding = &report.findings[0];
+    assert!(finding["command"].is_null(), "{report:#?}");
+    assert!(["cause", "remedy"].iter().all(|it| finding[it].to_string().contains("VFIO")));
+}
+
+#[test]
 fn the_floors_scale_with_min_rate() {
     let slow = "strict=1000 mem_trans_total=7000 dma:dma_unmap_sg=1000 operations=1000";
     let folder = scratch_with(Recording::full().then(5, &[(DRIVE, slow)]).text());
