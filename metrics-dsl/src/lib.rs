@@ -85,7 +85,7 @@ pub use perf_json::PerfJson;
 pub use perf_names::{is_tracepoint, unescaped};
 pub use perf_safe::UnsafeInPerf;
 pub use perf_tree::{PerfTree, TreeCheck};
-pub use source::Source;
+pub use source::{Source, is_control};
 pub use syntax::format;
 pub use text::{nearest, paragraphs};
 pub use unit::Unit;

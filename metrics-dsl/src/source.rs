@@ -104,7 +104,7 @@ impl fmt::Debug for Source {
 }
 
 /// Whether a terminal would act on `c`, or let it reorder the text around it.
-pub(crate) fn is_control(c: char) -> bool {
+pub fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

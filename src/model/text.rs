@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Write};
 
+use metrics_dsl::is_control;
 pub(crate) use metrics_dsl::paragraphs;
 
 /// Shows text on one line of a terminal, with its control characters spelt out.
@@ -10,16 +11,17 @@ pub struct Printable<'a>(pub &'a str);
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let acts = |c: char| {
-            c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        };
         let is_plain = self.0.is_ascii() && !self.0.bytes().any(|byte| byte.is_ascii_control());
         padded(f, |out| {
             if is_plain {
                 return out.write_str(self.0);
             }
             self.0.chars().try_for_each(|c| {
-                if acts(c) { write!(out, "{}", c.escape_default()) } else { out.write_char(c) }
+                if is_control(c) {
+                    write!(out, "{}", c.escape_default())
+                } else {
+                    out.write_char(c)
+                }
             })
         })
     }
