@@ -82,6 +82,53 @@ fn once_found_a_device_costs_the_same_in_any_crowd() {
 }
 
 #[test]
+fn a_quiet_iommu_costs_less_and_has_every_value_in_every_interval() {
+    for more in ["lpm_iommu_aborts_per_sec", "iommudte,iommucmd,lpm_iommu_aborts_per_sec"] {
+        let machine = crowd(256);
+        machine.send((1, 0xc011), STEADY, [600.4, 1e6], GUILTY);
+        let selection = machine.select(&Vec::from_iter(more.split(',').chain(["iommu"])));
+        let mut scheduler = machine.start(&selection, Traffic::Busiest(Vec::new()), Some(1000));
+        let mut run = |seconds: f64| {
+            let before = machine.hardware.calls.get();
+            let samples = machine.run(&mut scheduler, seconds);
+            (samples, (machine.hardware.calls.get() - before) as f64 / seconds)
+        };
+        let [_, (_, at_first), (quiet, later), (woken, _)] = [2.01, 3.0, 596.0, 3.0].map(&mut run);
+        assert!(later < 0.9 * at_first, "{at_first} and then {later} calls a second");
+        for sample in quiet.chunks(1) {
+            let values = machine.evaluate(&selection, Division::Socket, sample);
+            let rows = values.scopes.iter().flat_map(|scope| &scope.rows);
+            assert!(rows.clone().all(|row| row.value.is_ok()), "{values:?}");
+        }
+        let woken = machine.evaluate(&selection, Division::EachDevice, &woken);
+        woken.assert_near(&name(0xc011), "iotlb_misses_per_sec", 5e5, 0.01);
+    }
+}
+
+#[test]
+fn late_wake_ups_during_a_search_leave_no_interval_without_a_value() {
+    for late_ms in [0, 10, 40, 80] {
+        let machine = crowd(256);
+        machine.send((1, 0xc011), STEADY, ALWAYS, GUILTY);
+        // Each of these sets off a search, which waits in vain for the next.
+        machine.send((1, 0xc0f0), Duration::from_secs(7), ALWAYS, &[("trans_total", 500_000)]);
+        let mut scheduler = follow(&machine);
+        let mut samples = Vec::new();
+        while samples.len() < 120 {
+            machine.hardware.sleep_until(scheduler.next_due());
+            machine.hardware.sleep(Duration::from_millis(late_ms));
+            samples.extend(scheduler.advance().unwrap().cloned());
+        }
+        let lacks_one = |sample: &&[Sample]| {
+            let values = values(&machine, sample);
+            let rows = &values.scopes.last().unwrap().rows;
+            rows.iter().any(|row| row.value.is_err())
+        };
+        assert_eq!(samples[5..].chunks(1).filter(lacks_one).count(), 0, "{late_ms} ms late");
+    }
+}
+
+#[test]
 fn one_burst_a_second_is_found_and_the_total_stays_exact() {
     let (mut machine, mut firsts) = (crowd(256), 0);
     for case in 0..20 {

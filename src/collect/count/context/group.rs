@@ -86,6 +86,11 @@ impl OpenGroup {
         self.is_running
     }
 
+    /// Whether it has been started in the interval under way.
+    pub fn has_had_time(&self) -> bool {
+        self.is_unread || self.interval.enabled_ns > 0
+    }
+
     pub fn start(&mut self) {
         self.switch(true);
     }

@@ -8,9 +8,11 @@ use crate::Result;
 use crate::model::host::PciAddress;
 
 /// The mean length of a slice, once a run is under way. Where devices are followed, the counts
-/// that matter most are exact, and the run may go on for months, so slices are longer.
+/// that matter most are exact, and the run may go on for months, so slices are longer: the more so
+/// while nothing is counted at all.
 const LONGEST: Duration = Duration::from_millis(23);
 const LONGEST_FOLLOWING: Duration = Duration::from_millis(100);
+const LONGEST_QUIET: Duration = Duration::from_millis(250);
 
 /// The first slices are shorter by this factor, so that a short run sees every group too.
 const FIRST_FRACTION: u32 = 23;
@@ -94,11 +96,18 @@ impl Context {
     fn next_slice(&mut self, planned: Instant, shared: &Shared<'_>) {
         let room = self.shared_counters();
         let mut length = self.slice_length(room, shared.kernel.now() - planned, shared);
-        let least =
-            self.groups.iter().filter(|group| is_sliced(group)).map(|group| group.served).min();
+        // Late wake-ups can put a group seconds ahead of a search. It still needs a count in each
+        // interval, but to go first in every one would keep step with periodic traffic.
+        let half_way =
+            self.window_start.zip(shared.period).map(|(start, period)| start + period / 2);
+        let is_late = half_way.is_some_and(|half_way| half_way <= shared.kernel.now());
+        let turn = |group: &OpenGroup| (!is_late || group.has_had_time(), group.served);
+        let least = self.groups.iter().filter(|group| is_sliced(group)).map(turn).min();
         let probe = self.follower.as_mut().and_then(|follower| follower.probe());
         let is_searching = probe.is_some();
-        if let Some(probe) = probe.filter(|probe| least.is_none_or(|least| probe.served <= least)) {
+        if let Some(probe) =
+            probe.filter(|probe| least.is_none_or(|least| (true, probe.served) <= least))
+        {
             self.groups.iter_mut().filter(|group| is_sliced(group)).for_each(OpenGroup::stop);
             length = probe.start(length);
         } else {
@@ -108,7 +117,7 @@ impl Context {
             }
             self.order.clear();
             self.order.extend((0..self.groups.len()).filter(|at| is_sliced(&self.groups[*at])));
-            self.order.sort_unstable_by_key(|at| (self.groups[*at].served, *at));
+            self.order.sort_unstable_by_key(|at| (turn(&self.groups[*at]), *at));
             let mut taken = 0;
             self.order.retain(|at| {
                 let group = &mut self.groups[*at];
@@ -135,7 +144,11 @@ impl Context {
         };
         let slices: f64 = self.groups.iter().filter(|group| is_sliced(group)).map(share).sum();
         let slices = (slices.ceil() as u32).max(1);
-        let longest = if self.follower.is_some() { LONGEST_FOLLOWING } else { LONGEST };
+        let longest = match &self.follower {
+            Some(follower) if follower.is_quiet() => LONGEST_QUIET,
+            Some(_) => LONGEST_FOLLOWING,
+            None => LONGEST,
+        };
         let twice_a_period = shared.period.unwrap_or(Duration::from_secs(1)) / (2 * slices);
         let ramp = (so_far / (4 * slices)).max(longest / FIRST_FRACTION);
         twice_a_period.min(ramp).clamp(LONGEST / FIRST_FRACTION, longest)

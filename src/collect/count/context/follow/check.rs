@@ -44,9 +44,13 @@ impl Context {
             }
         }
         let unexplained = self.unexplained_event(shared);
+        let is_active = self.groups.iter().flat_map(|it| &it.recent.counts).any(|it| *it > 0);
         self.groups.iter_mut().for_each(OpenGroup::clear_recent);
         let Some(follower) = &mut self.follower else { return Ok(()) };
         follower.checked = now;
+        if is_active {
+            follower.last_active = now;
+        }
         follower.check_period = (3 * follower.check_period).min(CHECK_PERIOD);
 
         let Some((event, rate)) = unexplained.filter(|_| self.capacity > 1) else { return Ok(()) };

@@ -38,6 +38,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(64);
 /// A device that has been silent for this long is no longer followed, unless that costs nothing.
 const SILENCE: Duration = Duration::from_secs(30);
 
+/// An IOMMU is quiet once it has counted nothing for this long.
+const QUIET: Duration = Duration::from_secs(5);
+
 /// How often the devices of a small IOMMU are listed anew.
 const LIST_PERIOD: Duration = Duration::from_secs(10);
 
@@ -58,6 +61,8 @@ pub(in crate::collect::count) struct Follower {
     /// The rate of the traffic that the last search was for. Clearly more ends the wait.
     unexplained: f64,
     probe: Option<Probe>,
+    /// When a check last saw a count, or else when counting began.
+    last_active: Instant,
 }
 
 impl Follower {
@@ -74,11 +79,12 @@ impl Follower {
             backoff: Duration::ZERO,
             unexplained: 0.0,
             probe: None,
+            last_active: now,
         }
     }
 
     pub(super) fn start(&mut self, now: Instant) {
-        self.listed_at = now;
+        (self.listed_at, self.last_active) = (now, now);
         self.check_soon(now);
     }
 
@@ -92,6 +98,10 @@ impl Follower {
 
     pub(super) fn is_searching(&self) -> bool {
         self.probe.is_some()
+    }
+
+    pub(super) fn is_quiet(&self) -> bool {
+        self.checked - self.last_active >= QUIET
     }
 
     pub(super) fn probe(&mut self) -> Option<&mut Probe> {
