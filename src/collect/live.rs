@@ -9,7 +9,7 @@ use metrics_dsl::{Catalogue, Input, Missing};
 use crate::collect::count::{Request, Session, Subject, Traffic};
 use crate::collect::event::Resolver;
 use crate::collect::host::cgroups::CgroupQuery;
-use crate::collect::host::{Sysfs, literals};
+use crate::collect::host::{HostWatch, Sysfs, literals};
 use crate::collect::process::{Child, ChildOutput, Signals, Watched, refuse_privileged, threads};
 pub use crate::collect::scheduler::Scheduler;
 use crate::model::event::core_pmu::core_pmu_of;
@@ -55,6 +55,8 @@ pub struct Options {
     pub(crate) per_thread: bool,
     /// Count these cgroups.
     pub(crate) cgroups: Option<CgroupQuery>,
+    /// Keep the host's description fresh with this.
+    pub(crate) watch: Option<HostWatch>,
 }
 
 /// A live run.
@@ -148,6 +150,7 @@ impl Live {
             period: options.period,
             cgroups: options.cgroups.clone(),
             per_thread: options.per_thread,
+            watch: options.watch.clone(),
             ..Request::default()
         };
         let session = Session::open_resolved(resolver, &header.host, &selection, request)?;

@@ -7,6 +7,7 @@ pub mod error;
 pub mod event;
 pub mod host;
 pub mod notice;
+pub(crate) mod refill;
 pub mod sample;
 pub mod scope;
 pub mod select;

@@ -196,6 +196,13 @@ impl Header {
     }
 }
 
+impl Sample {
+    /// The reading of the group at this position, unless it was lost.
+    pub(crate) fn reading(&self, group: usize) -> Option<&Reading> {
+        self.readings.get(group)?.as_ref()
+    }
+}
+
 impl Target {
     /// The CPU whose activity it counts, in whole or in part.
     pub(crate) fn cpu(self) -> Option<u32> {

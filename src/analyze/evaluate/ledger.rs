@@ -108,7 +108,7 @@ impl Ledger {
         for account in self.accounts.iter_mut().flatten().filter(|account| account.is_uncounted) {
             account.uncounted_ns = account.uncounted_ns.saturating_add(wall_ns);
         }
-        let reading = |group: usize| sample.readings.get(group).and_then(Option::as_ref);
+        let reading = |group: usize| sample.reading(group);
         let formats = &self.formats;
         let coverage = |group: usize| formats[group].coverage(reading(group)).unwrap_or(0.0);
         // The first among equals, as perf has it.

@@ -19,11 +19,12 @@ mod targets;
 
 use crate::collect::event::Resolver;
 use crate::collect::host::cgroups::{CgroupQuery, FoundCgroup};
-use crate::collect::host::{Sysfs, topology};
+use crate::collect::host::{HostWatch, Sysfs, topology};
 use crate::collect::probe::Probes;
 use crate::collect::process;
 use crate::model::host::{Cpu, Host, location_of};
-use crate::model::sample::{Gap, Plan, Reading, Sample, Target};
+use crate::model::refill::Refill;
+use crate::model::sample::{Gap, Plan, Sample, Target};
 use crate::model::select::Selection;
 use crate::{Error, Result};
 use context::{Context, Jitter, Shared, Tick};
@@ -52,6 +53,9 @@ pub struct Session {
     contexts: Vec<Context>,
     /// Their groups follow those of the contexts.
     probes: Probes,
+    /// Keeps the host's description fresh, where the probes or the caller need that.
+    watch: Option<(HostWatch, Host)>,
+    has_new_host: bool,
     plan: Arc<Plan>,
     sample: Sample,
     started: Instant,
@@ -90,7 +94,7 @@ impl Session {
         mut resolver: Resolver<'_>,
         host: &Host,
         selection: &Selection,
-        request: Request,
+        mut request: Request,
     ) -> Result<Self> {
         let (mut demands, unknown) = Demand::of(selection, &mut resolver);
         for demand in demands.iter_mut().filter(|_| request.traffic.has_devices()) {
@@ -99,12 +103,20 @@ impl Session {
                 demand.add_total(&mut resolver);
             }
         }
+        let sysfs = resolver.sysfs().clone();
         let events = selection.metrics().iter().flat_map(MetricDef::all_events).collect();
-        let probes = Probes::open(&mut resolver, host, &events, |it| request.traffic.is_apart(it));
+        let needs_devices = Probes::need_devices(&events);
+        let watch = request.watch.take().or_else(|| needs_devices.then(|| HostWatch::late(&sysfs)));
+        // `Host::outline` reads neither devices nor settings, so no settings means no devices yet.
+        let discover = || host.settings.is_empty().then(|| Host::discover(&sysfs).ok()).flatten();
+        let watch = watch.map(|watch| (watch, discover().unwrap_or_else(|| host.clone())));
+        let in_full = watch.as_ref().map_or(host, |(_, host)| host);
+        let probes =
+            Probes::open(&mut resolver, in_full, &events, |it| request.traffic.is_apart(it));
         let now = kernel.now();
         let mut session = Self {
             kernel,
-            sysfs: resolver.sysfs().clone(),
+            sysfs,
             cgroups: request.cgroups.as_ref().map_or(Ok(Vec::new()), CgroupQuery::find)?,
             cgroups_listed: now,
             request,
@@ -114,6 +126,8 @@ impl Session {
             unknown,
             contexts: Vec::new(),
             probes,
+            watch,
+            has_new_host: false,
             plan: Arc::default(),
             sample: Sample::default(),
             started: now,
@@ -193,6 +207,11 @@ impl Session {
         &self.sample
     }
 
+    /// The host, if it was seen to have changed at the end of the last sample.
+    pub(crate) fn new_host(&self) -> Option<&Host> {
+        self.watch.as_ref().filter(|_| self.has_new_host).map(|(_, host)| host)
+    }
+
     fn read(&mut self, last: bool) -> Result<&Sample> {
         self.failure.take().map_or(Ok(()), Err)?;
         let now = self.now();
@@ -203,20 +222,14 @@ impl Session {
         let sample = &mut self.sample;
         (sample.start_ns, sample.end_ns) = (sample.end_ns, (now - self.started).as_nanos() as u64);
         sample.plan = self.plan.clone();
-        sample.readings.resize(self.plan.groups.len(), None);
-        let readings = self.contexts.iter().flat_map(Context::readings);
-        for (slot, reading) in sample.readings.iter_mut().zip(readings) {
-            match (slot, reading) {
-                // In place, since the steady loop does not allocate.
-                (Some(slot), Some(Reading { enabled_ns, running_ns, counts })) => {
-                    (slot.enabled_ns, slot.running_ns) = (*enabled_ns, *running_ns);
-                    slot.counts.clone_from(counts);
-                }
-                (slot, reading) => *slot = reading.cloned(),
-            }
+        let mut readings = Refill::new(&mut sample.readings);
+        self.contexts.iter().flat_map(Context::readings).for_each(|it| readings.copy(it));
+        let mut probes_change = self.probes.read(sample.end_ns - sample.start_ns, &mut readings);
+        drop(readings);
+        self.has_new_host = self.watch.as_mut().is_some_and(|(watch, host)| watch.follow(host));
+        if let Some((_, host)) = self.watch.as_ref().filter(|_| self.has_new_host) {
+            probes_change |= self.probes.describe(host);
         }
-        sample.readings.truncate(self.plan.groups.len() - self.probes.group_count());
-        let probes_change = self.probes.read(sample.end_ns - sample.start_ns, &mut sample.readings);
 
         let (mut outcome, mut previous_demand) = (Ok(()), None);
         self.each_context(0, |context, shared| {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::collect::host::HostWatch;
 use crate::collect::host::cgroups::CgroupQuery;
 use crate::model::host::{CpuList, PciAddress};
 
@@ -52,6 +53,8 @@ pub struct Request {
     pub(crate) per_thread: bool,
     /// The only IOMMU on which [`Traffic::Busiest`] searches.
     pub(crate) only_search: Option<String>,
+    /// Keep the host's description fresh with this.
+    pub(crate) watch: Option<HostWatch>,
 }
 
 impl Traffic {

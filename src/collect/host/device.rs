@@ -1,8 +1,8 @@
 //! The devices behind an IOMMU, and the names that people know them by.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, mem};
 
 use super::sysfs::{self, Sysfs};
 use super::vfio::{self, Holder};
@@ -39,40 +39,36 @@ impl<'a> Reader<'a> {
         Self { sysfs, names: BTreeMap::new(), aliases: BTreeMap::new(), vfio_holders: None }
     }
 
-    /// The devices that `folder` links to, but for those in `except`, which is in order.
-    pub fn devices(&mut self, folder: &Path, except: &[PciAddress]) -> Vec<Device> {
+    /// The devices in the folder `links`, but for those in `except`, which is in order.
+    pub fn devices(&mut self, links: &Path, except: &[PciAddress]) -> Vec<Device> {
         let device = |address: PciAddress| {
-            let folder = folder.join(address.to_string());
+            let folder = links.join(address.to_string());
             let mut device = Device {
                 address,
-                driver: sysfs::link_name(folder.join("driver")),
+                driver: None,
                 names: self.names.remove(&address).unwrap_or_default(),
                 aliases: self.aliases.remove(&address).unwrap_or_default(),
-                domain: sysfs::read(folder.join("iommu_group/type")),
+                domain: None,
                 holder: None,
                 guest: None,
                 group: sysfs::link_name(folder.join("iommu_group")).and_then(|it| it.parse().ok()),
                 interface: None,
             };
+            read_binding(links, &mut device);
             let is_interface = |name: &&String| self.sysfs.sys("class/net").join(name).exists();
             device.interface = device.names.iter().find(is_interface).cloned();
             self.find_holder(&folder, &mut device);
             device
         };
-        let addresses = endpoints(folder, except).into_iter();
+        let addresses = endpoints(links, except).into_iter();
         addresses.filter(|address| except.binary_search(address).is_err()).map(device).collect()
     }
 
-    /// Reads again what can change while a device keeps its driver: who holds it, and whether a
-    /// strict domain has been made lazy. `folder` links to it.
-    pub fn refresh(&mut self, folder: &Path, device: &mut Device) {
-        let is_strict = device.domain() == Some(Domain::Strict);
-        if is_strict || device.is_passed_through() {
-            let folder = folder.join(device.address.to_string());
-            if is_strict {
-                device.domain = sysfs::read(folder.join("iommu_group/type"));
-            }
-            self.find_holder(&folder, device);
+    /// Reads again what can change without a uevent, of a device in the folder `links`.
+    pub fn refresh(&mut self, links: &Path, device: &mut Device) {
+        read_silent_domain(links, device);
+        if device.is_passed_through() {
+            self.find_holder(&links.join(device.address.to_string()), device);
         }
     }
 
@@ -91,6 +87,23 @@ impl<'a> Reader<'a> {
         let group = group.map(|group| Path::new("/dev/vfio").join(group));
         own.chain(group).find_map(|file| holders.get(&file).cloned())
     }
+}
+
+/// Reads the driver and the domain of a device in the folder `links`. Tells whether they changed.
+pub(crate) fn read_binding(links: &Path, device: &mut Device) -> bool {
+    let folder = links.join(device.address.to_string());
+    let driver = sysfs::link_name(folder.join("driver"));
+    (mem::replace(&mut device.driver, driver) != device.driver) | read_domain(&folder, device)
+}
+
+/// As [`read_binding`], where there has been no uevent: a strict domain is made lazy without one.
+pub(crate) fn read_silent_domain(links: &Path, device: &mut Device) -> bool {
+    device.domain() == Some(Domain::Strict)
+        && read_domain(&links.join(device.address.to_string()), device)
+}
+
+fn read_domain(folder: &Path, device: &mut Device) -> bool {
+    mem::replace(&mut device.domain, sysfs::read(folder.join("iommu_group/type"))) != device.domain
 }
 
 /// The functions that `folder` links to, in order and without the bridges, which make no DMA of

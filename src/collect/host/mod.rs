@@ -13,7 +13,7 @@ pub(crate) mod topology;
 mod vfio;
 mod watch;
 
-pub(crate) use device::{endpoints, pci_function};
+pub(crate) use device::{endpoints, pci_function, read_binding, read_silent_domain};
 pub use sysfs::Sysfs;
 pub use topology::online_cpus;
 pub(crate) use watch::{HostWatch, uevents};

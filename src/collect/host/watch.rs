@@ -8,7 +8,7 @@ use crate::model::host::Host;
 
 const PERIOD: Duration = Duration::from_secs(60);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct HostWatch {
     sysfs: Sysfs,
     looked: Instant,

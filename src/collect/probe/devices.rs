@@ -7,11 +7,12 @@ use std::ops::Range;
 use metrics_dsl::Missing;
 
 use super::statistics::{self, Statistics};
-use super::{Probe, exact, is_in_use, listed, of_device, of_host, owned};
-use crate::collect::host::{HostWatch, Sysfs, sysfs, uevents};
+use super::{Probe, is_in_use, listed, of_device, of_host, owned};
+use crate::collect::host::{Sysfs, read_binding, read_silent_domain, uevents};
 use crate::model::event::{Fact, Refusal};
-use crate::model::host::{Device, Domain, Host, PciAddress};
-use crate::model::sample::{Gap, Group, Plan, Reading, Source};
+use crate::model::host::{Device, Host, PciAddress};
+use crate::model::refill::Refill;
+use crate::model::sample::{Gap, Group, Plan, Source};
 
 /// How many devices have their driver and domain read again in one interval.
 const REFRESHED: usize = 64;
@@ -42,9 +43,9 @@ pub(super) struct Devices {
     /// How many devices have not been read again since the last uevent.
     unread: usize,
     uevents: Option<u64>,
-    host: Host,
-    watch: HostWatch,
     sums: Vec<Sum>,
+    /// For each sum, of how many members each fact is true.
+    holding: Vec<Vec<u64>>,
 }
 
 /// One device, or those behind one IOMMU.
@@ -74,44 +75,11 @@ impl Devices {
             next_refreshed: 0,
             unread: 0,
             uevents: None,
-            host: host.clone(),
-            watch: HostWatch::late(sysfs),
             sums: Vec::new(),
+            holding: Vec::new(),
         };
-        devices.list(host);
+        devices.describe(host);
         devices
-    }
-
-    /// Takes the devices that are in use on `host`. Tells whether the groups have changed.
-    fn list(&mut self, host: &Host) -> bool {
-        let with_statistics = self.statistics.as_ref().map(Statistics::totals).unwrap_or_default();
-        let behind = host.iommus.iter().map(|it| (Source::devices_of(it), &it.devices));
-        let others = Some((of_host("device"), &host.other_devices)).filter(|it| !it.1.is_empty());
-        let has_statistics = |device: &Device| with_statistics.contains_key(&device.address);
-        let (mut devices, mut sums) = (Vec::new(), Vec::new());
-        for (source, members) in behind.chain(others) {
-            let first = devices.len();
-            for device in members.iter().filter(|device| is_in_use(device)) {
-                if self.apart.as_ref().is_none_or(|apart| apart.contains(&device.address)) {
-                    sums.push(Sum {
-                        source: of_device("device", device.address),
-                        members: devices.len()..devices.len() + 1,
-                        has_statistics: has_statistics(device),
-                    });
-                }
-                devices.push(device.clone());
-            }
-            let has_statistics = devices[first..].iter().any(has_statistics);
-            sums.push(Sum { source, members: first..devices.len(), has_statistics });
-        }
-        if self.facts.contains(&Fact::SmallPages) {
-            let holders: BTreeSet<u32> = devices.iter().filter_map(Device::holder_pid).collect();
-            let known = |pid| self.small_pages.get(&pid).copied();
-            let told = |pid| Some((pid, known(pid).or_else(|| has_small_pages(&self.sysfs, pid))?));
-            self.small_pages = holders.into_iter().filter_map(told).collect();
-        }
-        self.devices = devices;
-        std::mem::replace(&mut self.sums, sums) != self.sums
     }
 
     fn refresh(&mut self) {
@@ -119,19 +87,27 @@ impl Devices {
         if std::mem::replace(&mut self.uevents, uevents) != uevents || uevents.is_none() {
             self.unread = self.devices.len();
         }
+        let (links, mut has_changed) = (self.sysfs.sys("bus/pci/devices"), false);
         for _ in 0..self.devices.len().min(REFRESHED) {
             self.next_refreshed = (self.next_refreshed + 1) % self.devices.len();
-            let device = &mut self.devices[self.next_refreshed];
-            // Only a strict domain can change without a uevent.
-            if self.unread == 0 && device.domain() != Some(Domain::Strict) {
-                continue;
-            }
+            let read = if self.unread > 0 { read_binding } else { read_silent_domain };
+            has_changed |= read(&links, &mut self.devices[self.next_refreshed]);
             self.unread = self.unread.saturating_sub(1);
-            let folder = self.sysfs.sys(format!("bus/pci/devices/{}", device.address));
-            device.driver = sysfs::link_name(folder.join("driver"));
-            device.domain = sysfs::read(folder.join("iommu_group/type"));
         }
+        let holders = self.small_pages.len();
         self.small_pages.retain(|pid, _| self.sysfs.proc(pid.to_string()).exists());
+        if has_changed || self.small_pages.len() < holders {
+            self.count_facts();
+        }
+    }
+
+    fn count_facts(&mut self) {
+        let of = |Sum { members, .. }: &Sum| {
+            let members = || self.devices[members.clone()].iter();
+            let count = |fact: &Fact| members().filter(|it| self.holds(*fact, it)).count() as u64;
+            self.facts.iter().map(count).collect()
+        };
+        self.holding = self.sums.iter().map(of).collect();
     }
 
     fn holds(&self, fact: Fact, device: &Device) -> bool {
@@ -182,36 +158,64 @@ impl Probe for Devices {
         self.statistics.as_mut().map(Statistics::advance);
     }
 
-    fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool {
+    fn read(&mut self, wall_ns: u64, readings: &mut Refill<'_>) -> bool {
         let work = self.statistics.as_mut().map(Statistics::advance);
         if !self.facts.is_empty() {
             self.refresh();
         }
         // The facts' time is rounded as their counts are, so that one device reads as exactly 1.
         let wall_ms = wall_ns.div_ceil(1_000_000);
-        for Sum { source, members, has_statistics } in &self.sums {
-            let members = || self.devices[members.clone()].iter();
-            let milliseconds = |fact: &Fact| {
-                members().filter(|device| self.holds(*fact, device)).count() as u64 * wall_ms
-            };
+        for (Sum { source, members, has_statistics }, holding) in
+            self.sums.iter().zip(&self.holding)
+        {
             if !self.facts.is_empty() {
-                let counts = self.facts.iter().map(milliseconds);
-                readings.push(Some(exact(wall_ms * 1_000_000, counts)));
+                readings.exact(wall_ms * 1_000_000, Some(holding.iter().map(|it| it * wall_ms)));
             }
             match &work {
                 Some(work) if *has_statistics => {
                     // No part is left where the only interface has moved to another namespace.
-                    let parts = members().filter_map(|device| work.get(&device.address).copied());
-                    let total = parts.reduce(statistics::sum).flatten();
-                    readings.push(total.map(|total| exact(wall_ns, total)));
+                    let members = self.devices[members.clone()].iter();
+                    let parts = members.filter_map(|device| work.get(&device.address).copied());
+                    readings.exact(wall_ns, parts.reduce(statistics::sum).flatten());
                 }
-                Some(_) if source.summed_iommu().is_some() => {
-                    readings.push(Some(exact(wall_ns, [])));
-                }
+                Some(_) if source.summed_iommu().is_some() => readings.exact(wall_ns, Some([])),
                 _ => {}
             }
         }
-        self.watch.follow(&mut self.host) && self.list(&self.host.clone())
+        false
+    }
+
+    fn describe(&mut self, host: &Host) -> bool {
+        let with_statistics = self.statistics.as_ref().map(Statistics::totals).unwrap_or_default();
+        let behind = host.iommus.iter().map(|it| (Source::devices_of(it), &it.devices));
+        let others = Some((of_host("device"), &host.other_devices)).filter(|it| !it.1.is_empty());
+        let has_statistics = |device: &Device| with_statistics.contains_key(&device.address);
+        let (mut devices, mut sums) = (Vec::new(), Vec::new());
+        for (source, members) in behind.chain(others) {
+            let first = devices.len();
+            for device in members.iter().filter(|device| is_in_use(device)) {
+                if self.apart.as_ref().is_none_or(|apart| apart.contains(&device.address)) {
+                    sums.push(Sum {
+                        source: of_device("device", device.address),
+                        members: devices.len()..devices.len() + 1,
+                        has_statistics: has_statistics(device),
+                    });
+                }
+                devices.push(device.clone());
+            }
+            let has_statistics = devices[first..].iter().any(has_statistics);
+            sums.push(Sum { source, members: first..devices.len(), has_statistics });
+        }
+        if self.facts.contains(&Fact::SmallPages) {
+            let holders: BTreeSet<u32> = devices.iter().filter_map(Device::holder_pid).collect();
+            let known = |pid| self.small_pages.get(&pid).copied();
+            let told = |pid| Some((pid, known(pid).or_else(|| has_small_pages(&self.sysfs, pid))?));
+            self.small_pages = holders.into_iter().filter_map(told).collect();
+        }
+        self.devices = devices;
+        let has_changed = std::mem::replace(&mut self.sums, sums) != self.sums;
+        self.count_facts();
+        has_changed
     }
 }
 
@@ -265,7 +269,7 @@ mod tests {
         // 2.5 ms, in which one device must still count as one.
         let mut sample = Sample { end_ns: 2_500_000, plan: plan.into(), ..Sample::default() };
         send(25);
-        devices.read(sample.end_ns, &mut sample.readings);
+        devices.read(sample.end_ns, &mut Refill::new(&mut sample.readings));
 
         let names = ["lpm_device_operations_per_sec".into(), "lpm_devices_vfio".into()];
         let selection = Selection::named(builtin_all(), &host.cpu, &names).unwrap();
@@ -287,7 +291,7 @@ mod tests {
         tree.write("proc/net/dev", "");
         for _ in 0..2 {
             let mut readings = Vec::new();
-            devices.read(1_000_000, &mut readings);
+            devices.read(1_000_000, &mut Refill::new(&mut readings));
             let mut groups = sample.plan.groups.iter().zip(readings);
             assert!(groups.all(|(it, reading)| (it.events.len() == 3) == reading.is_none()));
         }
@@ -313,10 +317,11 @@ mod tests {
         ] {
             tree.write(&format!("proc/{pid}/smaps_rollup"), rollup);
             let host = host_with(Some("vfio-pci"), Some(&format!("qemu[{pid}]")));
-            assert_eq!(devices.list(&host), pid == 7);
+            assert_eq!(devices.describe(&host), pid == 7);
             let mut readings = Vec::new();
-            devices.read(1_000_000_000, &mut readings);
-            assert_eq!(readings, vec![Some(exact(1_000_000_000, [1000, small_ms])); 2], "{rollup}");
+            devices.read(1_000_000_000, &mut Refill::new(&mut readings));
+            let counts = Vec::from_iter(readings.into_iter().flatten().map(|it| it.counts));
+            assert_eq!(counts, [[1000, small_ms]; 2], "{rollup}");
         }
     }
 }

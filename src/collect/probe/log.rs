@@ -7,10 +7,11 @@ use std::os::unix::fs::OpenOptionsExt;
 
 use metrics_dsl::Missing;
 
-use super::{Probe, exact, of_device, of_host, owned};
+use super::{Probe, of_device, of_host, owned};
 use crate::model::event::Refusal;
 use crate::model::host::PciAddress;
-use crate::model::sample::{Group, Plan, Reading};
+use crate::model::refill::Refill;
+use crate::model::sample::{Group, Plan};
 
 pub(super) const EVENTS: [&str; 2] = ["log/io_page_faults/", "log/command_timeouts/"];
 
@@ -66,7 +67,7 @@ impl Probe for Log {
         let _ = self.kmsg.seek(SeekFrom::End(0));
     }
 
-    fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool {
+    fn read(&mut self, wall_ns: u64, readings: &mut Refill<'_>) -> bool {
         let (mut counts, mut faults, mut is_whole) = ([0; 2], BTreeMap::new(), true);
         let mut record = [0; 8192];
         loop {
@@ -88,10 +89,11 @@ impl Probe for Log {
                 }
             }
         }
-        // The log is rate-limited, so any count is a lower bound. Only a 0 would mislead.
-        let reading = |count: u64| (is_whole || count > 0).then(|| exact(wall_ns, [count]));
         let of = |device: &PciAddress| faults.get(&Some(*device)).copied().unwrap_or(0);
-        readings.extend(counts.into_iter().chain(self.apart.iter().map(of)).map(reading));
+        for count in counts.into_iter().chain(self.apart.iter().map(of)) {
+            // The log is rate-limited, so any count is a lower bound. Only a 0 would mislead.
+            readings.exact(wall_ns, (is_whole || count > 0).then_some([count]));
+        }
         false
     }
 }

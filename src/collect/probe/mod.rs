@@ -17,7 +17,8 @@ use crate::collect::event::Resolver;
 use crate::model::event::Refusal;
 use crate::model::event::name::EventName;
 use crate::model::host::{Device, Host, Location, PciAddress};
-use crate::model::sample::{Gap, Plan, Reading, Source, Target};
+use crate::model::refill::Refill;
+use crate::model::sample::{Gap, Plan, Source, Target};
 
 trait Probe: Debug {
     /// Adds its groups, in the order in which it reads them.
@@ -26,7 +27,12 @@ trait Probe: Debug {
     fn start(&mut self);
 
     /// Adds a reading for each group. Tells whether the next interval has other groups.
-    fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool;
+    fn read(&mut self, wall_ns: u64, readings: &mut Refill<'_>) -> bool;
+
+    /// Takes a host that has changed. Tells whether the next interval has other groups.
+    fn describe(&mut self, _host: &Host) -> bool {
+        false
+    }
 }
 
 /// The probes of a session.
@@ -34,10 +40,14 @@ trait Probe: Debug {
 pub(crate) struct Probes {
     open: Vec<Box<dyn Probe>>,
     gaps: Vec<Gap>,
-    group_count: usize,
 }
 
 impl Probes {
+    /// Whether `events` are counted from the host's list of devices.
+    pub fn need_devices(events: &BTreeSet<&str>) -> bool {
+        events.iter().any(|event| event.starts_with("device/"))
+    }
+
     /// Opens what `events` need, for the whole host and for each device that `is_apart`.
     pub fn open(
         resolver: &mut Resolver<'_>,
@@ -47,11 +57,6 @@ impl Probes {
     ) -> Self {
         let mut probes = Self::default();
         let sysfs = resolver.sysfs().clone();
-        // `Host::outline` reads neither devices nor settings, so no settings means no devices yet.
-        let needs_devices =
-            host.settings.is_empty() && events.iter().any(|it| it.starts_with("device/"));
-        let discovered = needs_devices.then(|| Host::discover(&sysfs).ok()).flatten();
-        let host = discovered.as_ref().unwrap_or(host);
         let apart =
             host.all_devices().filter(|device| is_in_use(device) && is_apart(device.address));
         let apart: Vec<PciAddress> = apart.map(|device| device.address).collect();
@@ -99,16 +104,9 @@ impl Probes {
         self.gaps.push(Gap { event: event.to_owned(), source: None, refusal });
     }
 
-    pub fn enter_in(&mut self, plan: &mut Plan) {
-        let before = plan.groups.len();
+    pub fn enter_in(&self, plan: &mut Plan) {
         self.open.iter().for_each(|probe| probe.enter_in(plan));
         plan.gaps.extend_from_slice(&self.gaps);
-        self.group_count = plan.groups.len() - before;
-    }
-
-    /// How many groups it last entered in a plan.
-    pub fn group_count(&self) -> usize {
-        self.group_count
     }
 
     pub fn start(&mut self) {
@@ -116,8 +114,13 @@ impl Probes {
     }
 
     /// Adds a reading for each group. Tells whether the next interval has other groups.
-    pub fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool {
+    pub fn read(&mut self, wall_ns: u64, readings: &mut Refill<'_>) -> bool {
         self.open.iter_mut().fold(false, |changed, probe| probe.read(wall_ns, readings) | changed)
+    }
+
+    /// Takes a host that has changed. Tells whether the next interval has other groups.
+    pub fn describe(&mut self, host: &Host) -> bool {
+        self.open.iter_mut().fold(false, |changed, probe| probe.describe(host) | changed)
     }
 }
 
@@ -138,10 +141,6 @@ fn of_host(pmu: &str) -> Source {
 
 fn of_device(pmu: &str, device: PciAddress) -> Source {
     Source { device: Some(device), ..Source::new(pmu, Target::Uncore(0), Location::default()) }
-}
-
-fn exact(wall_ns: u64, counts: impl IntoIterator<Item = u64>) -> Reading {
-    Reading { enabled_ns: wall_ns, running_ns: wall_ns, counts: counts.into_iter().collect() }
 }
 
 fn owned(events: &[&str]) -> Vec<String> {

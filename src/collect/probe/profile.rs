@@ -9,7 +9,7 @@ use std::time::Duration;
 use metrics_dsl::Missing;
 
 use super::symbols::{Counts, EVENTS, Symbols};
-use super::{Probe, exact, of_host, owned};
+use super::{Probe, of_host, owned};
 use crate::collect::host::Sysfs;
 use crate::collect::process::allow_descriptors;
 use crate::collect::sys::perf::bindings::{self as abi, perf_event_attr};
@@ -18,7 +18,8 @@ use crate::collect::sys::ring::{Ring, split_record};
 use crate::model::driver::CLOCK_PROFILE;
 use crate::model::event::{Access, Refusal};
 use crate::model::host::Host;
-use crate::model::sample::{Group, Plan, Reading};
+use crate::model::refill::Refill;
+use crate::model::sample::{Group, Plan};
 
 /// Samples per second, over all CPUs and on each one.
 const TOTAL_HZ: u64 = 4000;
@@ -89,8 +90,8 @@ impl Probe for Profile {
         let _ = self.take();
     }
 
-    fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool {
-        readings.push(self.take().ok().map(|counts| exact(wall_ns, counts)));
+    fn read(&mut self, wall_ns: u64, readings: &mut Refill<'_>) -> bool {
+        readings.exact(wall_ns, self.take().ok());
         false
     }
 }

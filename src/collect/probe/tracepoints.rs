@@ -7,13 +7,14 @@ use std::io;
 use metrics_dsl::Missing;
 
 use super::statistics::{Statistics, Work};
-use super::{Probe, exact, of_device};
+use super::{Probe, of_device};
 use crate::collect::count::kernel::{Counters, Kernel, Linux, Place};
 use crate::collect::event::{Event, Resolver, Tracefs};
 use crate::collect::host::{Sysfs, online_cpus};
 use crate::collect::process::allow_descriptors;
 use crate::model::event::{Access, Refusal};
 use crate::model::host::{CpuList, PciAddress};
+use crate::model::refill::Refill;
 use crate::model::sample::{Gap, Group, Plan, Reading};
 
 /// The kernel tries every device's filter each time that the tracepoint fires.
@@ -83,14 +84,14 @@ impl ByDevice {
         let open = |cpu| {
             let mut group = Linux.open(&attrs, Place::Cpu(cpu), false).map_err(|it| it.error)?;
             filters.iter().enumerate().try_for_each(|(at, filter)| group.set_filter(at, filter))?;
-            Ok((group, exact(0, vec![0; attrs.len()])))
+            Ok((group, zeros(attrs.len())))
         };
         self.groups = self.cpus.iter().map(open).collect();
     }
 
     /// The sum over the CPUs since the last read.
     fn advance(&mut self) -> Option<Reading> {
-        let mut sum = exact(0, vec![0; self.followed().len() * self.events.len()]);
+        let mut sum = zeros(self.followed().len() * self.events.len());
         for (group, last) in self.groups.as_mut().ok()? {
             let mut now = Reading::default();
             group.read(&mut now).ok()?;
@@ -120,6 +121,10 @@ impl ByDevice {
         }
         is_due
     }
+}
+
+fn zeros(events: usize) -> Reading {
+    Reading { counts: vec![0; events], ..Reading::default() }
 }
 
 fn operations(work: &BTreeMap<PciAddress, Option<Work>>, device: &PciAddress) -> Option<u64> {
@@ -152,18 +157,18 @@ impl Probe for ByDevice {
         self.groups.iter_mut().flatten().for_each(|(group, _)| drop(group.start()));
     }
 
-    fn read(&mut self, wall_ns: u64, readings: &mut Vec<Option<Reading>>) -> bool {
+    fn read(&mut self, wall_ns: u64, readings: &mut Refill<'_>) -> bool {
         if self.groups.is_err() {
             return false;
         }
         // A CPU that came or went has worked uncounted.
         let cpus = online_cpus(&self.sysfs).unwrap_or_else(|_| self.cpus.clone());
         let sum = self.advance().filter(|_| cpus == self.cpus);
-        let of = |device: usize| {
-            let counts = sum.as_ref()?.counts.chunks(self.events.len()).nth(device)?;
-            Some(exact(sum.as_ref()?.enabled_ns, counts.iter().copied()))
-        };
-        readings.extend((0..self.followed().len()).map(of));
+        match &sum {
+            Some(Reading { enabled_ns, counts, .. }) => (counts.chunks(self.events.len()))
+                .for_each(|counts| readings.exact(*enabled_ns, Some(counts.iter().copied()))),
+            None => self.followed().iter().for_each(|_| readings.copy(None)),
+        }
         let changes = self.rank(wall_ns) || sum.is_none();
         if changes {
             self.cpus = cpus;

@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<u8> {
     let definitions = args.metrics_files.load()?;
     let catalogue = &*definitions.catalogue;
     let sysfs = Sysfs::system();
-    let mut watch = HostWatch::new(&sysfs);
+    let watch = HostWatch::new(&sysfs);
     let host = Host::discover(&sysfs)?;
     let asked = match &args.metrics[..] {
         [] => Selection::overview(catalogue, &host.cpu),
@@ -86,6 +86,7 @@ pub fn run(args: &Args) -> Result<u8> {
     options.period = Some(period);
     options.cgroups = args.cgroups.query(true)?;
     options.overview = is_default;
+    options.watch = Some(watch);
     let destination = args.record.open(&definitions, None, false)?;
     let mut live = Live::open(&sysfs, host, catalogue, selection.clone(), options)?;
     let counts_iommus = live.session().plan().sources().any(Source::is_iommu);
@@ -94,8 +95,8 @@ pub fn run(args: &Args) -> Result<u8> {
             .with_help("drop --device and --per-device, or add a group such as `iommu` to -M"));
     }
 
-    let mut host = live.header().host.clone();
-    let exporter = Exporter::new(live.selection(), &host, host.cpu.zen(catalogue), &devices)?;
+    let host = &live.header().host;
+    let exporter = Exporter::new(live.selection(), host, host.cpu.zen(catalogue), &devices)?;
     let exporter = exporter.with_constants(&selection, live.header());
     let exporter = if args.lean { exporter.lean() } else { exporter };
     let server = Server::start(args.listen, exporter.page())?;
@@ -120,9 +121,9 @@ pub fn run(args: &Args) -> Result<u8> {
             _ => {}
         }
         commentary.follow(&live, &Division::Socket);
-        if watch.follow(&mut host) {
-            lock(&exporter).describe(&host);
-            recording.iter_mut().for_each(|recording| recording.describe(&host));
+        if let Some(host) = live.session().new_host() {
+            lock(&exporter).describe(host);
+            recording.iter_mut().for_each(|recording| recording.describe(host));
         }
     }
     let status = live.close();

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::model::refill::Refill;
 use crate::model::sample::{Gap, Group, Plan, Reading, Sample, Source, Target};
 
 /// A sum has one enabled time, and its CPUs each have their own. Where that would put a rate off
@@ -42,20 +43,23 @@ impl Folding {
         if has_changed {
             self.follow(&sample.plan);
         }
-        let reading = |group: &usize| sample.readings.get(*group).cloned().flatten();
-        let readings = &mut self.folded.readings;
-        readings.clear();
-        readings.extend(self.others.groups.iter().map(reading));
+        let reading = |group: &usize| sample.reading(*group);
+        let mut readings = Refill::new(&mut self.folded.readings);
+        self.others.groups.iter().for_each(|group| readings.copy(reading(group)));
         for set in &mut self.sets {
             let was_apart = set.is_apart;
             set.add_up(sample);
             has_changed |= set.is_apart != was_apart;
             if set.is_apart {
-                readings.extend(set.cpus.iter().flat_map(|cpu| &cpu.groups).map(reading));
+                set.cpus
+                    .iter()
+                    .flat_map(|cpu| &cpu.groups)
+                    .for_each(|it| readings.copy(reading(it)));
             } else {
-                readings.append(&mut set.sums);
+                set.sums.iter().for_each(|sum| readings.copy(sum.as_ref()));
             }
         }
+        drop(readings);
         if has_changed {
             self.folded.plan = Arc::new(self.folded_plan(&sample.plan));
         }
@@ -135,8 +139,7 @@ impl CpuSet {
         let (mut is_uneven, mut lacks_one) = (false, false);
         self.sums.clear();
         for (at, group) in self.plan.groups.iter().enumerate() {
-            let readings =
-                self.cpus.iter().map(|cpu| sample.readings.get(cpu.groups[at])?.as_ref());
+            let readings = self.cpus.iter().map(|cpu| sample.reading(cpu.groups[at]));
             let sum = sum(group, readings);
             is_uneven |= matches!(sum, Sum::Uneven);
             lacks_one |= matches!(sum, Sum::Lost | Sum::NeverScheduled(_));

@@ -66,7 +66,7 @@ impl Encoder {
         out.extend(plan);
         put(out, length_ns);
         for (at, group) in sample.plan.groups.iter().enumerate() {
-            let reading = sample.readings.get(at).and_then(Option::as_ref);
+            let reading = sample.reading(at);
             let Some(Reading { enabled_ns, running_ns, counts }) =
                 reading.filter(|reading| reading.counts.len() == group.events.len())
             else {

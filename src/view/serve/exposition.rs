@@ -58,7 +58,11 @@ impl Exposition {
                 self.0.extend([std::mem::replace(&mut before, ","), part]);
             }
             self.0.push_str(if before == "," { "} " } else { " " });
-            let _ = writeln!(self.0, "{value}");
+            // Most values are whole, and print the same and far faster as integers.
+            let _ = match value as u32 {
+                whole if f64::from(whole) == value => writeln!(self.0, "{whole}"),
+                _ => writeln!(self.0, "{value}"),
+            };
         }
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use crate::model::refill::Refill;
 use crate::model::sample::{Plan, Sample, Source};
 
 #[derive(Debug)]
@@ -36,8 +37,7 @@ impl Narrowed {
     /// Takes the times and readings of a sample that it [fits](Self::fits).
     pub fn fill(&mut self, sample: &Sample) {
         (self.sample.start_ns, self.sample.end_ns) = (sample.start_ns, sample.end_ns);
-        self.sample.readings.clear();
-        let readings = self.kept.iter().map(|at| sample.readings.get(*at).cloned().flatten());
-        self.sample.readings.extend(readings);
+        let mut readings = Refill::new(&mut self.sample.readings);
+        self.kept.iter().for_each(|at| readings.copy(sample.reading(*at)));
     }
 }

@@ -29,7 +29,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     let sysfs = Sysfs::system();
     let names_devices =
         args.record.path().is_some() || args.scope.is_of_iommus() || args.scope.is_of_instances();
-    let mut watch = args.record.is_folder().then(|| HostWatch::new(&sysfs));
+    let watch = args.record.is_folder().then(|| HostWatch::new(&sysfs));
     let mut host = if names_devices { Host::discover(&sysfs)? } else { Host::outline(&sysfs)? };
     if args.scope.needs_topology() || args.record.path().is_some() {
         host.read_topology(&sysfs);
@@ -51,6 +51,7 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
     }
     let mut options = options(args, &division)?;
     options.system_wide |= is_flight_recorder;
+    options.watch = watch;
     // Before signals are caught, since opening a named pipe waits for its reader.
     let file = open_output(args, definitions)?;
     // With -C too, since a sum would not record which CPUs it covers.
@@ -95,7 +96,6 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
 
     // When one output fails, the other still gets all that was counted.
     let (mut recorded, mut printed) = (Ok(()), Ok(()));
-    let mut host = live.header().host.clone();
     let mut count = || -> Result<()> {
         while let Some(sample) = live.next_sample()? {
             sink.add(sample);
@@ -117,8 +117,8 @@ pub fn run(args: &Args, definitions: &Definitions) -> Result<u8> {
                 break;
             }
             commentary.follow(&live, &division);
-            if watch.as_mut().is_some_and(|watch| watch.follow(&mut host)) {
-                recording.iter_mut().for_each(|recording| recording.describe(&host));
+            if let Some(host) = live.session().new_host() {
+                recording.iter_mut().for_each(|recording| recording.describe(host));
             }
         }
         Ok(())
@@ -197,5 +197,6 @@ fn options(args: &Args, division: &Division) -> Result<Options> {
         timeout: args.timing.timeout.map(milliseconds),
         delay: milliseconds(args.timing.delay.unwrap_or(0)),
         overview: args.names().is_empty(),
+        watch: None,
     })
 }
