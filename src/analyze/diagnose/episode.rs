@@ -1,6 +1,6 @@
 //! One finding in one scope, from when it began for as long as it lasts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use metrics_dsl::finding::{Command, FindingDef, Severity};
 
@@ -40,18 +40,35 @@ struct Candidate {
 }
 
 impl Episode {
-    pub fn new(judge: &Judge, definition: usize, scope: &Scope, start_ns: u64) -> Self {
-        let division = match scope {
+    /// Takes the evaluator of a like episode out of `past`: one is slow to set up, and a
+    /// finding near its limit comes and goes all day.
+    pub fn new(
+        judge: &Judge,
+        definition: usize,
+        scope: &Scope,
+        start_ns: u64,
+        past: &mut VecDeque<Self>,
+    ) -> Self {
+        let division = |scope: &Scope| match scope {
             Scope::Device(_) => Division::EachDevice,
             _ => Division::Iommu,
         };
+        let is_like =
+            |it: &Self| it.definition == definition && division(&it.scope) == division(scope);
+        let mut evidence = match past.iter().position(is_like).and_then(|at| past.remove(at)) {
+            Some(like) => like.evidence,
+            None => {
+                Evaluator::new(&judge.evidence[definition], &judge.header.host, division(scope))
+            }
+        };
+        evidence.clear();
         Self {
             definition,
             scope: scope.clone(),
             start_ns,
             end_ns: start_ns,
             held_ns: 0,
-            evidence: Evaluator::new(&judge.evidence[definition], &judge.header.host, division),
+            evidence,
             is_clock_profile: false,
             devices: BTreeMap::new(),
         }

@@ -1,6 +1,6 @@
 //! From samples to findings and a verdict. A live run and a recording take the same path.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use metrics_dsl::Definitions;
 use metrics_dsl::finding::{Level, Severity};
@@ -34,6 +34,7 @@ const PAUSE_NS: u64 = 10_000_000_000;
 /// Limits on the episodes of one severity that are open at once, and on those that have ended.
 const MOST_OPEN: usize = 64;
 const MOST_ENDED: usize = 1000;
+const MOST_REUSED: usize = 16;
 
 /// Judges a run as its samples come.
 #[derive(Debug)]
@@ -43,6 +44,8 @@ pub(crate) struct Diagnosis {
     window: Vec<Sample>,
     open: BTreeMap<(usize, Scope), Episode>,
     ended: Vec<Finding>,
+    /// The last episodes that have ended, for new ones to reuse.
+    past: VecDeque<Episode>,
     /// For how long each finding has held in each scope, over all its episodes.
     held_ns: BTreeMap<(usize, Scope), u64>,
     /// The same, plus the time in which it held there but was reported for a scope within.
@@ -62,6 +65,7 @@ impl Diagnosis {
             window: Vec::new(),
             open: BTreeMap::new(),
             ended: Vec::new(),
+            past: VecDeque::new(),
             held_ns: BTreeMap::new(),
             held_within_ns: BTreeMap::new(),
             has_omitted: false,
@@ -120,7 +124,7 @@ impl Diagnosis {
             }
             let held_ns = self.held_ns.entry(key.clone()).or_default();
             *held_ns = held_ns.saturating_add(judgement.length_ns);
-            let begin = || Episode::new(&self.judge, finding, scope, start_ns);
+            let begin = || Episode::new(&self.judge, finding, scope, start_ns, &mut self.past);
             self.open.entry(key).or_insert_with(begin).add(window, &judgement, &self.judge);
         }
     }
@@ -154,7 +158,11 @@ impl Diagnosis {
         let (over, open): (BTreeMap<_, _>, _) =
             std::mem::take(&mut self.open).into_iter().partition(|(_, it)| is_over(it));
         self.open = open;
-        self.ended.extend(over.into_values().map(|mut it| it.finding(&self.judge, false)));
+        for mut episode in over.into_values() {
+            self.ended.push(episode.finding(&self.judge, false));
+            self.past.push_front(episode);
+        }
+        self.past.truncate(MOST_REUSED);
         if self.ended.len() > MOST_ENDED {
             self.ended.sort_by(Finding::worst_first);
             self.ended.truncate(MOST_ENDED);
