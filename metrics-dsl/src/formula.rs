@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
+use crate::value::Step;
 use crate::{BinaryOp, List, Missing, Number, Text, Value};
 
 /// Something that a formula reads.
@@ -148,7 +149,7 @@ pub struct Formula {
 
 /// Working memory for [`Formula::evaluate`], kept between calls so that they don't allocate.
 #[derive(Clone, Debug, Default)]
-pub struct Scratch(Vec<Value>);
+pub struct Scratch(Vec<Step>);
 
 impl Formula {
     /// Joins the parts. A step that points at no earlier step or input is undefined.
@@ -206,8 +207,8 @@ impl Formula {
         let values = &mut scratch.0;
         values.clear();
         for node in self.nodes.iter() {
-            let at = |index: u32| values.get(index as usize).copied().unwrap_or(UNDEFINED);
-            values.push(match *node {
+            let at = |index: u32| values.get(index as usize).map_or(UNDEFINED, Step::value);
+            values.push(Step::of(match *node {
                 Node::Number(value) => Number::new(value),
                 Node::Input(index) if (index as usize) < self.inputs.len() => input(index as usize),
                 Node::Input(_) => UNDEFINED,
@@ -215,9 +216,9 @@ impl Formula {
                 Node::Binary(op, left, right) => op.apply(at(left), at(right)),
                 Node::If { condition, then, otherwise } => at(condition)
                     .and_then(|test| at(if test.get() != 0.0 { then } else { otherwise })),
-            });
+            }));
         }
-        values.last().copied().unwrap_or(UNDEFINED)
+        values.last().map_or(UNDEFINED, Step::value)
     }
 
     /// The formula for one host: inputs that `known` answers become constants, and branches that
@@ -229,7 +230,7 @@ impl Formula {
         // What has a value without any count is a constant.
         let _ = self.evaluate(&mut scratch, |index| answer(index).map_or(UNDEFINED, Number::new));
         let taken = |condition: u32, then: u32, otherwise: u32| {
-            let test = scratch.0.get(condition as usize)?.ok()?;
+            let test = scratch.0.get(condition as usize)?.value().ok()?;
             Some(if test.get() != 0.0 { then } else { otherwise })
         };
 

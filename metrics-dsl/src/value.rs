@@ -39,6 +39,26 @@ impl Number {
     }
 }
 
+/// A [`Value`] in two fields that are copied apart. A whole one is read back in one wide load, which
+/// waits for the narrow stores before it: that took nearly half of a formula's time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step {
+    value: f64,
+    idle: Result<bool, Missing>,
+}
+
+impl Step {
+    #[inline]
+    pub fn of(value: Value) -> Self {
+        Self { value: value.map_or(0.0, Number::get), idle: value.map(Number::is_idle) }
+    }
+
+    #[inline]
+    pub fn value(&self) -> Value {
+        self.idle.map(|idle| Number { value: self.value, idle })
+    }
+}
+
 /// Why a value is missing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -139,6 +159,7 @@ impl BinaryOp {
     }
 
     /// Applies the operator. A missing operand makes the result missing, whatever the other is.
+    #[inline]
     pub fn apply(self, left: Value, right: Value) -> Value {
         let (left, right) = (left?, right?);
         let (a, b) = (left.value, right.value);

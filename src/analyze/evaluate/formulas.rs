@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use metrics_dsl::{Formula, MetricDef, Number, Scratch};
+use metrics_dsl::{Formula, MetricDef, Missing, Number, Scratch};
 
 use super::layout::ScopeLayout;
 use super::ledger::Ledger;
-use super::sums::Sums;
+use super::sums::{Binding, Sums};
 use super::{Row, ScopeRows};
 use crate::model::driver::total_event;
 use crate::model::scope::Scope;
@@ -19,8 +19,9 @@ pub(super) struct Formulas {
     pub metrics: Vec<MetricDef>,
     /// For each formula, its events.
     pub events: Vec<Vec<String>>,
-    /// For each metric, the formula whose events its threshold reads.
-    threshold_events: Vec<usize>,
+    bindings: Vec<Binding>,
+    /// For each metric, the formula whose events its threshold reads, and where among them.
+    thresholds: Vec<Option<(usize, Binding)>>,
     sums: Sums,
     scratch: Scratch,
 }
@@ -29,15 +30,18 @@ impl Formulas {
     pub fn new(metrics: &[MetricDef]) -> Self {
         let names = |formula: &Formula| formula.events().map(str::to_owned).collect::<Vec<_>>();
         let mut events: Vec<_> = metrics.iter().map(|metric| names(&metric.formula)).collect();
-        let mut threshold_events = Vec::new();
+        let (mut bindings, mut thresholds) = (Vec::new(), Vec::new());
         for (at, metric) in metrics.iter().enumerate() {
             let wanted = metric.threshold.as_ref().map(names).unwrap_or_default();
             let has_more = wanted.iter().any(|event| !events[at].contains(event));
-            threshold_events.push(if has_more { events.len() } else { at });
+            let read = if has_more { events.len() } else { at };
             events.extend(has_more.then_some(wanted));
+            bindings.push(Binding::new(&metric.formula, &events[at]));
+            thresholds
+                .push(metric.threshold.as_ref().map(|it| (read, Binding::new(it, &events[read]))));
         }
         let (sums, scratch) = (Sums::new(), Scratch::default());
-        Self { metrics: metrics.to_vec(), events, threshold_events, sums, scratch }
+        Self { metrics: metrics.to_vec(), events, bindings, thresholds, sums, scratch }
     }
 
     /// Adds a formula for the translations of each kind of IOMMU, to set its devices against.
@@ -69,10 +73,17 @@ impl Formulas {
     }
 
     pub fn fill(&mut self, row: &mut Row, layout: &ScopeLayout, ledger: &Ledger, wall_ns: u64) {
-        let Self { sums, scratch, events, .. } = self;
-        let metric = &self.metrics[row.metric];
-        sums.add_up(&layout.terms[row.metric], ledger, wall_ns);
-        let number = sums.run(&metric.formula, &events[row.metric], scratch);
+        let Self { sums, scratch, .. } = self;
+        let (metric, binding) = (&self.metrics[row.metric], &self.bindings[row.metric]);
+        let terms = &layout.terms[row.metric];
+        // Many rows, such as a CPU's metrics on an IOMMU, have nothing to sum until the plan changes.
+        if binding.needs_a_count && !row.counts.is_empty() && terms.iter().all(Result::is_err) {
+            row.seconds =
+                if wall_ns > 0 { Ok(wall_ns as f64 / 1e9) } else { Err(Missing::NotRecorded) };
+            return;
+        }
+        sums.add_up(terms, ledger, wall_ns);
+        let number = sums.run(&metric.formula, binding, scratch);
         let value = number.and_then(|number| Number::new(number.get() * metric.unit.scale));
         row.value = value.map(Number::get);
         row.idle = value.is_ok() && number.is_ok_and(Number::is_idle);
@@ -82,11 +93,11 @@ impl Formulas {
 
         let threshold = metric.threshold.as_ref().filter(|_| value.is_ok());
         row.high = threshold.and_then(|threshold| {
-            let at = self.threshold_events[row.metric];
-            if at != row.metric {
-                sums.add_up(&layout.terms[at], ledger, wall_ns);
+            let (at, binding) = self.thresholds[row.metric].as_ref()?;
+            if *at != row.metric {
+                sums.add_up(&layout.terms[*at], ledger, wall_ns);
             }
-            Some(sums.run(threshold, &events[at], scratch).ok()?.get() != 0.0)
+            Some(sums.run(threshold, binding, scratch).ok()?.get() != 0.0)
         });
     }
 }

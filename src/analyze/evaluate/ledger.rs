@@ -1,4 +1,4 @@
-//! Decides which reading each metric takes on each source, and keeps the tallies.
+//! Keeps the tallies of each metric on each source, across changes of plan.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::mem::discriminant;
@@ -7,38 +7,12 @@ use std::sync::Arc;
 use metrics_dsl::Missing;
 
 use super::attribution::{Books, Split};
+use super::reader::{Availability, MetricReader, Readings};
 use super::tally::{Interval, ReadFormat, Tally, Total};
 use crate::model::driver::{Role, names_instance, pmu_family, role};
 use crate::model::event::name::key;
 use crate::model::host::PciAddress;
 use crate::model::sample::{Plan, Reading, Sample, Source};
-
-/// A group of the plan, and a place among its events.
-type Slot = (usize, usize);
-
-/// Where one event can be read on one source.
-#[derive(Clone, Debug)]
-enum Availability {
-    Slots(Vec<Slot>),
-    Missing(Missing),
-}
-
-impl Availability {
-    fn slots(&self) -> &[Slot] {
-        if let Self::Slots(slots) = self { slots } else { &[] }
-    }
-}
-
-/// What one metric reads on one source.
-#[derive(Debug, Default)]
-struct MetricReader {
-    /// For each of the metric's events that the source has: its tally, and where to read it.
-    inputs: Vec<(usize, Availability)>,
-    /// The groups that hold all of these, so that a ratio comes from one time slice.
-    whole_groups: Vec<usize>,
-    /// Whether one of those was closed within the interval.
-    has_retired: bool,
-}
 
 /// One event of one metric.
 #[derive(Debug)]
@@ -108,57 +82,9 @@ impl Ledger {
         for account in self.accounts.iter_mut().flatten().filter(|account| account.is_uncounted) {
             account.uncounted_ns = account.uncounted_ns.saturating_add(wall_ns);
         }
-        let reading = |group: usize| sample.reading(group);
-        let formats = &self.formats;
-        let coverage = |group: usize| formats[group].coverage(reading(group)).unwrap_or(0.0);
-        // The first among equals, as perf has it.
-        let better = |a: usize, b: usize| coverage(b).total_cmp(&coverage(a));
+        let interval = Readings { formats: &self.formats, sample, wall_ns };
         for reader in &self.readers {
-            let whole = reader.whole_groups.iter().copied().min_by(|a, b| better(*a, *b));
-            let choose = |availability: &Availability| match availability {
-                Availability::Missing(reason) => Err(*reason),
-                Availability::Slots(slots) => {
-                    let allowed = slots.iter().filter(|slot| whole.is_none_or(|g| g == slot.0));
-                    allowed.min_by(|a, b| better(a.0, b.0)).copied().ok_or(Missing::NotRecorded)
-                }
-            };
-            // Else a total would take a ratio's inputs from different intervals.
-            let mut chosen =
-                reader.inputs.iter().filter_map(|(_, availability)| choose(availability).ok());
-            let spoilt =
-                chosen.any(|(group, slot)| formats[group].is_invalid(reading(group), slot));
-            for (tally, availability) in &reader.inputs {
-                let tally = &mut self.tallies[*tally];
-                match choose(availability) {
-                    Err(reason) => tally.miss(reason, None, wall_ns),
-                    Ok(_) if spoilt => tally.miss(Missing::Invalid, None, wall_ns),
-                    Ok((group, slot))
-                        if whole.is_none() || coverage(group) == 1.0 || !reader.has_retired =>
-                    {
-                        tally.add(formats[group], reading(group), slot, wall_ns);
-                    }
-                    // A change of plan in mid-interval must not lose what was counted before it.
-                    Ok((group, _)) => {
-                        let current = reader
-                            .whole_groups
-                            .iter()
-                            .copied()
-                            .filter(|it| !formats[*it].is_retired);
-                        let current = current.min_by(|a, b| better(*a, *b));
-                        let is_part = |(group, slot): &&Slot| {
-                            (Some(*group) == current
-                                || formats[*group].is_retired
-                                    && reader.whole_groups.contains(group))
-                                && !formats[*group].is_invalid(reading(*group), *slot)
-                        };
-                        let parts = availability.slots().iter().filter(is_part);
-                        let parts =
-                            parts.filter_map(|(group, slot)| Some((reading(*group)?, *slot)));
-                        let format = formats[group].pool(parts, &mut self.pooled);
-                        tally.add(format, Some(&self.pooled), 0, wall_ns);
-                    }
-                }
-            }
+            reader.read(&interval, &mut self.tallies, &mut self.pooled);
         }
         self.splits.iter_mut().for_each(|split| split.observe(&self.accounts, &self.tallies));
         new_plan
@@ -206,7 +132,7 @@ impl Ledger {
 
         self.readers.clear();
         for accounts in &mut self.accounts {
-            let mut readers: BTreeMap<usize, MetricReader> = BTreeMap::new();
+            let mut readers: BTreeMap<usize, Vec<_>> = BTreeMap::new();
             for account in accounts {
                 for (source, availability) in availabilities.get(&account.key).into_iter().flatten()
                 {
@@ -214,23 +140,15 @@ impl Ledger {
                         self.tallies.push(Tally::default());
                         self.tallies.len() - 1
                     });
-                    readers.entry(*source).or_default().inputs.push((tally, availability.clone()));
+                    readers.entry(*source).or_default().push((tally, availability.clone()));
                 }
                 let reason = nowhere.get(&account.key).copied().unwrap_or(Missing::NotRecorded);
                 account.is_uncounted =
                     availabilities.get(&account.key).is_none_or(|it| it.is_empty());
                 account.nowhere = account.tallies.is_empty().then_some(reason);
             }
-            for mut reader in readers.into_values() {
-                let groups = |(_, it): &(_, Availability)| {
-                    BTreeSet::from_iter(it.slots().iter().map(|slot| slot.0))
-                };
-                let groups = reader.inputs.iter().map(groups);
-                reader.whole_groups = groups.reduce(|a, b| &a & &b).into_iter().flatten().collect();
-                reader.has_retired =
-                    reader.whole_groups.iter().any(|it| self.formats[*it].is_retired);
-                self.readers.push(reader);
-            }
+            let reader = |inputs| MetricReader::new(inputs, &self.formats);
+            self.readers.extend(readers.into_values().map(reader));
         }
         self.split_iommus(plan);
     }

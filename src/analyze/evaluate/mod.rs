@@ -11,6 +11,7 @@ mod consistency;
 mod formulas;
 mod layout;
 mod ledger;
+mod reader;
 mod rows;
 mod sums;
 mod tally;
@@ -114,6 +115,11 @@ impl Evaluator {
             finer: pools_iommus.then(|| Breakdown::new(Division::Iommu, has_threshold)),
             span: None,
         }
+    }
+
+    /// Leaves [`Rows::finer`] empty, for a caller that makes no notes.
+    pub(crate) fn without_finer(self) -> Self {
+        Self { finer: None, ..self }
     }
 
     /// Takes a sample into the span.

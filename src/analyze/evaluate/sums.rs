@@ -89,28 +89,74 @@ impl Sums {
         counted.map(|count| count.coverage).fold(1.0, f64::min)
     }
 
-    /// Runs a formula. `events` names the sums, and holds all that it reads.
-    pub fn run(&self, formula: &Formula, events: &[String], scratch: &mut Scratch) -> Value {
-        let position =
-            |name: &str| events.iter().position(|event| event == name).ok_or(Missing::NotRecorded);
-        let is_timed = || formula.inputs().contains(&Input::IntervalSec);
+    pub fn run(&self, formula: &Formula, binding: &Binding, scratch: &mut Scratch) -> Value {
+        let position = |input: usize| binding.positions[input].ok_or(Missing::NotRecorded);
         formula.evaluate(scratch, |input| {
             Number::new(match &formula.inputs()[input] {
-                Input::Event(name) => {
-                    let at = position(name)?;
+                Input::Event(_) => {
+                    let at = position(input)?;
                     match (self.counts[at].value?, self.window) {
-                        (_, Some(Window::Mean(ns))) if is_timed() => self.rates[at] * ns,
+                        (_, Some(Window::Mean(ns))) if binding.is_timed => self.rates[at] * ns,
                         (count, _) => count,
                     }
                 }
                 Input::IntervalSec => self.seconds()?,
-                input @ (Input::SourceCount(name) | Input::AggrNr(name)) => {
-                    let count = self.counts[position(name)?];
+                kind @ (Input::SourceCount(_) | Input::AggrNr(_)) => {
+                    let count = self.counts[position(input)?];
                     let instances = count.value.and(count.instances.ok_or(Missing::NotRecorded))?;
-                    (if let Input::AggrNr(_) = input { count.sources } else { instances }) as f64
+                    (if let Input::AggrNr(_) = kind { count.sources } else { instances }) as f64
                 }
                 _ => return Err(Missing::Unsupported),
             })
         })
+    }
+}
+
+/// Where a formula's inputs are among the sums.
+#[derive(Debug)]
+pub(super) struct Binding {
+    positions: Vec<Option<usize>>,
+    is_timed: bool,
+    /// Whether it is missing without a count, for the same reason however long the interval is.
+    pub needs_a_count: bool,
+}
+
+impl Binding {
+    /// `events` names the sums.
+    pub fn new(formula: &Formula, events: &[String]) -> Self {
+        let position = |input: &Input| match input {
+            Input::Event(name) | Input::SourceCount(name) | Input::AggrNr(name) => {
+                events.iter().position(|event| event == name)
+            }
+            _ => None,
+        };
+        let positions = Vec::from_iter(formula.inputs().iter().map(position));
+        let uncounted = formula.evaluate(&mut Scratch::default(), |input| {
+            Err(if positions[input].is_some() { Missing::NoPmu } else { Missing::Invalid })
+        });
+        Self {
+            positions,
+            is_timed: formula.inputs().contains(&Input::IntervalSec),
+            needs_a_count: uncounted == Err(Missing::NoPmu),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use metrics_dsl::{BinaryOp, Node};
+
+    use super::*;
+
+    #[test]
+    fn a_formula_that_can_go_by_the_time_alone_needs_no_count() {
+        let needs_a_count = |last| {
+            let inputs = vec![Input::Event("e".into()), Input::IntervalSec];
+            let nodes = vec![Node::Input(0), Node::Input(1), Node::Number(7.0), last];
+            Binding::new(&Formula::new(inputs.into(), nodes.into()), &["e".into()]).needs_a_count
+        };
+        assert!(needs_a_count(Node::Binary(BinaryOp::Div, 0, 1)));
+        assert!(needs_a_count(Node::If { condition: 0, then: 1, otherwise: 2 }));
+        assert!(!needs_a_count(Node::If { condition: 1, then: 0, otherwise: 2 }));
     }
 }

@@ -83,7 +83,7 @@ impl Survey {
         let is_ratio = |metric: &MetricDef| metric.formula.growth() == Some(Growth::RATIO);
         Self {
             whole: evaluator(),
-            newest: evaluator(),
+            newest: evaluator().without_finer(),
             newest_is_short: false,
             short_intervals: ShortIntervals::new(header),
             ratios: selection.metrics().iter().map(is_ratio).collect(),

@@ -84,9 +84,10 @@ impl Report {
         replay.bound(&[selection], &Vec::from_iter(evaluated))?;
         let start = |division| PanelReader::new(selection, &header, division);
         let (mut main, mut finer) = (start(widest), Vec::from_iter(finer.into_iter().map(start)));
-        let panels = [&mut main].into_iter().chain(&mut finer).map(PanelReader::consumer);
-        replay
-            .feed(panels.chain([Box::new(|it: &_| diagnosis.add(it)) as Consumer<'_>]).collect())?;
+        // The slowest first, so that the cores finish together.
+        let diagnosing: Consumer<'_> = Box::new(|it| diagnosis.add(it));
+        let panels = finer.iter_mut().rev().chain([&mut main]).map(PanelReader::consumer);
+        replay.feed([diagnosing].into_iter().chain(panels).collect())?;
         let main = main.finish();
         if !main.summary.has_values {
             let causes = replay.take_notices().into_iter().chain(main.summary.notes);

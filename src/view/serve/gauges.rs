@@ -59,7 +59,8 @@ impl Gauges {
             Division::EachDevice,
             Division::Cgroups(Vec::new()),
         ];
-        let evaluators = divisions.map(|division| Evaluator::new(selection, host, division));
+        let evaluators =
+            divisions.map(|division| Evaluator::new(selection, host, division).without_finer());
         Ok(Self { evaluators: Mutex::new(evaluators), metrics })
     }
 
