@@ -241,7 +241,7 @@ mod tests {
     use super::*;
     use crate::analyze::evaluate::Evaluator;
     use crate::model::builtin::builtin_all;
-    use crate::model::sample::Sample;
+    use crate::model::sample::{Reading, Sample};
     use crate::model::scope::Division;
     use crate::model::select::Selection;
 
@@ -320,8 +320,9 @@ mod tests {
             assert_eq!(devices.describe(&host), pid == 7);
             let mut readings = Vec::new();
             devices.read(1_000_000_000, &mut Refill::new(&mut readings));
-            let counts = Vec::from_iter(readings.into_iter().flatten().map(|it| it.counts));
-            assert_eq!(counts, [[1000, small_ms]; 2], "{rollup}");
+            let (ns, counts) = (1_000_000_000, vec![1000, small_ms]);
+            let exact = Reading { enabled_ns: ns, running_ns: ns, counts };
+            assert_eq!(readings, vec![Some(exact); 2], "{rollup}");
         }
     }
 }
