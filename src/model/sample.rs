@@ -203,6 +203,13 @@ impl Sample {
     }
 }
 
+impl Reading {
+    /// No time, and no count of any of these `events`.
+    pub(crate) fn zeros(events: usize) -> Self {
+        Self { counts: vec![0; events], ..Self::default() }
+    }
+}
+
 impl Target {
     /// The CPU whose activity it counts, in whole or in part.
     pub(crate) fn cpu(self) -> Option<u32> {

@@ -149,7 +149,7 @@ impl Kernel for Rc<Hardware> {
             with_dummy,
             since_ns: None,
             has_counters: false,
-            totals: Reading { counts: vec![0; attrs.len()], ..Reading::default() },
+            totals: Reading::zeros(attrs.len()),
         }))
     }
 }

@@ -97,8 +97,8 @@ fn a_quiet_iommu_costs_less_and_has_every_value_in_every_interval() {
         assert!(later < 0.9 * at_first, "{at_first} and then {later} calls a second");
         for sample in quiet.chunks(1) {
             let values = machine.evaluate(&selection, Division::Socket, sample);
-            let rows = values.scopes.iter().flat_map(|scope| &scope.rows);
-            assert!(rows.clone().all(|row| row.value.is_ok()), "{values:?}");
+            let mut rows = values.scopes.iter().flat_map(|scope| &scope.rows);
+            assert!(rows.all(|row| row.value.is_ok()), "{values:?}");
         }
         let woken = machine.evaluate(&selection, Division::EachDevice, &woken);
         woken.assert_near(&name(0xc011), "iotlb_misses_per_sec", 5e5, 0.01);

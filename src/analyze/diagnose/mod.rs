@@ -34,6 +34,7 @@ const PAUSE_NS: u64 = 10_000_000_000;
 /// Limits on the episodes of one severity that are open at once, and on those that have ended.
 const MOST_OPEN: usize = 64;
 const MOST_ENDED: usize = 1000;
+/// How many ended episodes are kept for their evaluators.
 const MOST_REUSED: usize = 16;
 
 /// Judges a run as its samples come.

@@ -226,9 +226,9 @@ impl Session {
         self.contexts.iter().flat_map(Context::readings).for_each(|it| readings.copy(it));
         let mut probes_change = self.probes.read(sample.end_ns - sample.start_ns, &mut readings);
         drop(readings);
-        self.has_new_host = self.watch.as_mut().is_some_and(|(watch, host)| watch.follow(host));
-        if let Some((_, host)) = self.watch.as_ref().filter(|_| self.has_new_host) {
-            probes_change |= self.probes.describe(host);
+        if let Some((watch, host)) = &mut self.watch {
+            self.has_new_host = watch.follow(host);
+            probes_change |= self.has_new_host && self.probes.describe(host);
         }
 
         let (mut outcome, mut previous_demand) = (Ok(()), None);

@@ -84,14 +84,14 @@ impl ByDevice {
         let open = |cpu| {
             let mut group = Linux.open(&attrs, Place::Cpu(cpu), false).map_err(|it| it.error)?;
             filters.iter().enumerate().try_for_each(|(at, filter)| group.set_filter(at, filter))?;
-            Ok((group, zeros(attrs.len())))
+            Ok((group, Reading::zeros(attrs.len())))
         };
         self.groups = self.cpus.iter().map(open).collect();
     }
 
     /// The sum over the CPUs since the last read.
     fn advance(&mut self) -> Option<Reading> {
-        let mut sum = zeros(self.followed().len() * self.events.len());
+        let mut sum = Reading::zeros(self.followed().len() * self.events.len());
         for (group, last) in self.groups.as_mut().ok()? {
             let mut now = Reading::default();
             group.read(&mut now).ok()?;
@@ -121,10 +121,6 @@ impl ByDevice {
         }
         is_due
     }
-}
-
-fn zeros(events: usize) -> Reading {
-    Reading { counts: vec![0; events], ..Reading::default() }
 }
 
 fn operations(work: &BTreeMap<PciAddress, Option<Work>>, device: &PciAddress) -> Option<u64> {

@@ -110,7 +110,7 @@ impl<'a> DiskBench<'a> {
 
 /// The totals of a group that has run for all the time that it was enabled.
 fn stop_and_read(group: &mut dyn Counters, size: usize) -> Option<Vec<u64>> {
-    let mut totals = Reading { counts: vec![0; size], ..Reading::default() };
+    let mut totals = Reading::zeros(size);
     group.stop().and_then(|()| group.read(&mut totals)).ok()?;
     (totals.running_ns > 0 && totals.running_ns == totals.enabled_ns).then_some(totals.counts)
 }

@@ -84,7 +84,7 @@ impl Report {
         replay.bound(&[selection], &Vec::from_iter(evaluated))?;
         let start = |division| PanelReader::new(selection, &header, division);
         let (mut main, mut finer) = (start(widest), Vec::from_iter(finer.into_iter().map(start)));
-        // The slowest first, so that the cores finish together.
+        // The main panel has the fewest scopes, so it goes last and the cores finish together.
         let diagnosing: Consumer<'_> = Box::new(|it| diagnosis.add(it));
         let panels = finer.iter_mut().rev().chain([&mut main]).map(PanelReader::consumer);
         replay.feed([diagnosing].into_iter().chain(panels).collect())?;

@@ -63,7 +63,7 @@ impl OpenGroup {
         counters: Box<dyn Counters>,
         window_start: Option<Instant>,
     ) -> Self {
-        let zero = Reading { counts: vec![0; events.len()], ..Reading::default() };
+        let zero = Reading::zeros(events.len());
         Self {
             device,
             events,
