@@ -257,22 +257,54 @@ fn on_a_small_iommu_quiet_devices_read_0_only_while_nothing_is_left() {
 }
 
 #[test]
-fn devices_that_all_fit_are_counted_exactly_from_the_start() {
+fn devices_that_all_fit_lose_no_burst_wherever_the_process_is_held_up() {
     let mut machine = Machine::new(2);
     machine.plug(1, [0x108, 0x110]);
     machine.discover();
-    machine.send(
-        (1, 0x110),
-        Duration::from_millis(70),
-        [0.0, 0.1],
-        &[("dte_hit", 3), ("dte_mis", 1)],
-    );
     let selection = machine.select(&["iommudte"]);
-    let mut scheduler = machine.start(&selection, Traffic::Busiest(Vec::new()), Some(1000));
-    let total =
-        machine.evaluate(&selection, Division::EachDevice, &machine.run(&mut scheduler, 1.01));
-    let row = total.row(&name(0x110), "miss_rate");
-    assert_eq!((row.value, row.coverage), (Ok(25.0), 1.0));
+    for (period_ms, held_ms) in [(None, 20), (None, 90), (Some(10_000), 20)] {
+        for call in 1.. {
+            machine.reboot();
+            let burst = [("dte_hit", 3), ("dte_mis", 1)];
+            machine.send((1, 0x110), Duration::from_millis(10), [0.1, 3.1], &burst);
+            machine.hardware.hold_up.set(Some((call, Duration::from_millis(held_ms))));
+            let mut scheduler = machine.start(&selection, Traffic::Busiest(Vec::new()), period_ms);
+            let mut samples = machine.run(&mut scheduler, 3.2);
+            samples.push(scheduler.finish().unwrap().clone());
+            let total = machine.evaluate(&selection, Division::EachDevice, &samples);
+            for (scope, truth) in [(&*name(0x110), 1200.0), ("all", 1200.0), (REST, 0.0)] {
+                let row = total.row(scope, "lookups");
+                let lookups: f64 = row.counts.iter().map(|it| it.value.unwrap()).sum();
+                assert_eq!((lookups, row.coverage), (truth, 1.0), "{scope}, call {call}");
+            }
+            if machine.hardware.calls.get() < call {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_device_that_joins_those_that_all_fit_is_found() {
+    for period_ms in [None, Some(1000), Some(60_000)] {
+        let mut machine = Machine::new(2);
+        machine.plug(1, [0x108]);
+        machine.discover();
+        machine.send((1, 0x108), STEADY, ALWAYS, &[("dte_hit", 1)]);
+        machine.send((1, 0x110), STEADY, [20.0, 1e6], &[("dte_mis", 1)]);
+        let selection = machine.select(&["iommudte"]);
+        let mut scheduler = machine.start(&selection, Traffic::Busiest(Vec::new()), period_ms);
+        let mut samples = machine.run(&mut scheduler, 20.0);
+        machine.plug(1, [0x110]);
+        samples.extend(machine.run(&mut scheduler, 10.0));
+        samples.push(scheduler.finish().unwrap().clone());
+        let total = machine.evaluate(&selection, Division::EachDevice, &samples);
+        total.assert_near(&name(0x108), "lookups", 1e5, 0.01);
+        // What it did until it was listed may stay unattributed.
+        let [found, rest] = [&name(0x110), REST].map(|it| total.row(it, "lookups").value.unwrap());
+        assert!(found > 2.0 * rest && (found + rest - 1e5 / 3.0).abs() < 300.0, "{found}, {rest}");
+        total.assert_near("all", "miss_rate", 25.0, 0.01);
+    }
 }
 
 #[test]

@@ -142,6 +142,7 @@ impl Split {
         Some(books.totals[own].and_then(|whole| {
             let mut rates = Rates { left_at_end, coverage: whole.coverage, ..Rates::default() };
             let skew = (SKEW + SKEW_NS / whole.enabled_ns).min(MOST_SKEW);
+            let mut count = 0.0;
             for (device, tally) in
                 self.device_tallies(account).filter(|it| books.tallies[it.1].was_present())
             {
@@ -149,10 +150,15 @@ impl Split {
                 let presence = books.presence(tally, own, whole);
                 let searched =
                     (1.0 - presence).min(self.backlog.claim_ns(device) / whole.enabled_ns);
+                count += own.count;
                 rates.counted += own.rate() * presence;
                 rates.extrapolated += own.rate() * searched;
                 rates.error += own.rate() * presence * skew + presence * sampling_error(own);
                 rates.coverage = rates.coverage.min(own.coverage * presence);
+            }
+            // Bursts give equal counts, however much the windows differ.
+            if count == whole.count && rates.coverage == 1.0 {
+                rates.counted = whole.rate();
             }
             if rates.counted > 0.0 {
                 rates.error += sampling_error(whole);

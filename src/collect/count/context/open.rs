@@ -166,8 +166,7 @@ impl Context {
             let attrs: Vec<_> =
                 events.iter().map(|event| self.attr(*event, filter, shared)).collect();
             // Without a period, a run reads such counters only if the dummy event shows a wait.
-            let with_dummy =
-                self.driver.stop_to_read && shared.period.is_none() && self.follower.is_none();
+            let with_dummy = self.driver.stop_to_read && shared.period.is_none();
             let counters = shared.kernel.open(&attrs, self.place(), with_dummy);
             let blamed = |position| events.iter().nth(position).copied().unwrap_or_default();
             let mut counters = counters.map_err(|failure| (blamed(failure.position), failure))?;

@@ -36,7 +36,7 @@ impl Context {
 
     /// Whether it is known, without a read, that its plan is exact and has run all the time.
     pub fn is_undisturbed(&mut self) -> bool {
-        self.slice.is_none() && self.groups.iter_mut().all(OpenGroup::is_undisturbed)
+        self.has_nobody_to_find() && self.groups.iter_mut().all(OpenGroup::is_undisturbed)
     }
 
     /// Ends the interval. Its groups then hold their readings, until [`Self::begin_interval`].

@@ -10,9 +10,6 @@ use crate::collect::count::search::Search;
 use crate::model::driver::{Role, role};
 use crate::model::host::PciAddress;
 
-/// A search takes the list of devices as it is, if that is no older than this.
-const LIST_LIFETIME: Duration = Duration::from_secs(2);
-
 impl Context {
     pub(in crate::collect::count::context) fn check_if_due(
         &mut self,
@@ -21,6 +18,17 @@ impl Context {
     ) -> Result<()> {
         if self.follower.as_ref().and_then(|it| it.next_check()).is_none_or(|check| check > due) {
             return Ok(());
+        }
+        // A read would lose what happens in its pause, so only the list is looked at.
+        if self.has_nobody_to_find() {
+            let now = shared.kernel.now();
+            if let Some(follower) = &mut self.follower {
+                self.is_replanned |= follower.list_if_old(now);
+                (follower.checked, follower.check_period) = (now, CHECK_PERIOD);
+            }
+            if self.has_nobody_to_find() {
+                return Ok(());
+            }
         }
         self.groups.iter_mut().for_each(|group| group.refresh(self.driver.stop_to_read));
         self.check(shared)
@@ -58,9 +66,7 @@ impl Context {
             return Ok(());
         }
         follower.unexplained = rate.max(follower.unexplained / 2.0);
-        if now - follower.listed_at >= LIST_LIFETIME {
-            self.is_replanned |= follower.list(now);
-        }
+        self.is_replanned |= follower.list_if_old(now);
         let followed: Vec<_> = self.devices.iter().map(|it| it.address.device_id()).collect();
         let listed = follower.listed.iter().map(|address| address.device_id());
         let found = self.devices.iter().filter(|device| device.found.is_some()).map(|it| it.rate);

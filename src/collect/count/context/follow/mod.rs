@@ -41,6 +41,9 @@ const SILENCE: Duration = Duration::from_secs(30);
 /// An IOMMU is quiet once it has counted nothing for this long.
 const QUIET: Duration = Duration::from_secs(5);
 
+/// A check takes the list of devices as it is, if that is no older than this.
+const LIST_LIFETIME: Duration = Duration::from_secs(2);
+
 /// How often the devices of a small IOMMU are listed anew.
 const LIST_PERIOD: Duration = Duration::from_secs(10);
 
@@ -119,6 +122,10 @@ impl Follower {
         std::mem::replace(&mut self.listed, listed) != self.listed
     }
 
+    fn list_if_old(&mut self, now: Instant) -> bool {
+        now - self.listed_at >= LIST_LIFETIME && self.list(now)
+    }
+
     fn end_search(&mut self, now: Instant, was_useful: bool) {
         self.probe = None;
         let doubled = (2 * self.backoff).clamp(Duration::from_secs(1), LONGEST_BACKOFF);
@@ -134,6 +141,12 @@ impl Context {
             self.follower.iter().filter(|it| it.listed.len() <= MOST_LISTED && self.has_groups());
         let listed = follower.flat_map(|follower| follower.listed.iter().copied());
         listed.filter(|address| self.groups.iter().all(|group| group.device != Some(*address)))
+    }
+
+    /// Whether every device that a search could find is counted all the time already.
+    pub(super) fn has_nobody_to_find(&self) -> bool {
+        let mut listed = self.follower.iter().flat_map(|follower| &follower.listed);
+        !self.has_slices() && listed.all(|it| self.devices.iter().any(|own| own.address == *it))
     }
 
     /// Spares a small IOMMU the search, so that even a single burst is counted exactly.
