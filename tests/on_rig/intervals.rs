@@ -9,7 +9,14 @@ const COUNTS: &str = "metric-eval --metrics-file tests/fixtures/counts.metrics -
 #[test]
 #[ignore = "needs the rig"]
 fn steady_rates_and_bursts() {
-    let [bursts, whole, steady, replayed, delayed] = rig("").run([
+    // Without -I the counters are never stopped, so not one of many events is lost.
+    let many = |flags: &str| {
+        format!(
+            "{COUNTS} {flags} --format json -- bash -c 'n=0; while ((SECONDS < 4)); do
+                 echo add 5 5 0x2108 1 >/proc/sim_iommu; ((++n)); done; echo $n'"
+        )
+    };
+    let [bursts, whole, each, steady, replayed, delayed] = rig("").run([
         // Each burst follows an interval's last row, and so falls well between two ticks.
         &format!(
             "{COUNTS} -I 1000 --interval-count 4 --format json | while read -r row; do
@@ -17,11 +24,8 @@ fn steady_rates_and_bursts() {
                  [[ $row != *'\"all\",\"metric\":\"dte_misses'* ]] || echo add 0 5 0 1000 >/proc/sim_iommu
              done"
         ),
-        // Without -I the counters are never stopped, so not one of many events is lost.
-        &format!(
-            "{COUNTS} --format json -- bash -c 'n=0; while ((SECONDS < 4)); do
-                 echo add 0 5 0 1 >/proc/sim_iommu; ((++n)); done; echo $n'"
-        ),
+        &many(""),
+        &many("--per-device"),
         "traffic rate 5 mem_trans_total=1000
          metric-eval -M iommuptw -I 1000 --interval-count 6 --format json --record $TMPDIR/run",
         "metric-eval --replay $TMPDIR/run --format json",
@@ -33,7 +37,10 @@ fn steady_rates_and_bursts() {
     let counts: Vec<_> =
         bursts.rows().series("S1", "translations").iter().map(|r| r["value"].clone()).collect();
     assert_eq!(counts, [0.0, 1000.0, 1000.0, 1000.0]);
-    assert_eq!(whole.rows().value("S1", "translations"), whole.stderr.parse::<f64>().unwrap());
+    for (run, scope) in [(&whole, "S0"), (&each, "all"), (&each, "0000:21:01.0")] {
+        let sent: f64 = run.stderr.lines().next().unwrap().parse().unwrap();
+        assert_eq!(run.rows().value(scope, "translations"), sent, "{scope}");
+    }
 
     let rows = steady.rows();
     let series = rows.series("S0", TRANSLATIONS);
