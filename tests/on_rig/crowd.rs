@@ -68,7 +68,10 @@ fn guilty_functions_are_found_among_hundreds() {
 
     let rows = burst.rows();
     assert_eq!(rows.scopes()[0], GUILTY);
-    assert_near(rows.value("all", RATE), 1e5, 1.0);
+    // Of ten bursts one may fall into a pause for a read, or an eleventh into the run's last moment.
+    let bursts = rows.value("all", RATE) / 1e4;
+    assert!((9.0..=11.0).contains(&bursts.round()), "{burst:?}");
+    assert_near(bursts, bursts.round(), 1.0);
 
     maskless.assert_said(&["amd_iommu_5", "mask cannot be trusted"]);
     assert_eq!(maskless.rows().scopes()[0], GUILTY);

@@ -66,7 +66,9 @@ fn cgroups_threads_and_cores_have_their_own_counts() {
             &format!("{ours} -M {TRANSLATIONS} -a --per-core -- {pinned}"),
             &format!("{ours} -a --record $TMPDIR/plain -- {pinned} >/dev/null; {ours} --replay $TMPDIR/plain --per-cache"),
             &format!("{ours} -a --per-thread -- tlb-work 10"),
-            "traffic rate 0 mem_trans_total=0; metric-eval --format json -e mem_dte_mis,amd_iommu/csource=0x0a/ \
+            // A burst would be lost in the pause for a read, so it waits for the reader's CPU.
+            "traffic rate 0 mem_trans_total=0
+             taskset -c 0 chrt -R -f 1 metric-eval --format json -e mem_dte_mis,amd_iommu/csource=0x0a/ \
              -I 100 --summary -- bash -c 'traffic add 5 mem_dte_mis=7; sleep .3; traffic add 0 mem_dte_hit=9 mem_dte_mis=1'",
             &format!(
                 "ip link set lo up; metric-eval serve -M {L1_MISSES} -I 100 --for-each-cgroup '^b$,^late' 2>$TMPDIR/log & server=$!
