@@ -340,7 +340,7 @@ impl Judge {
     /// Most scopes lack most events, and this is quicker than a read.
     fn is_counted(&self, origin: &Origin, query: Query) -> bool {
         let Origin::Accumulator(mode, at) = *origin else { return true };
-        self.accumulator.has_sources(&self.accumulator.scopes(mode)[at], query)
+        self.accumulator.scopes(mode)[at].has_sources(query)
     }
 
     fn read_at(&self, origin: &Origin, query: Query, counts: &mut Counts) -> bool {

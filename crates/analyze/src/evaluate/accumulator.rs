@@ -93,11 +93,6 @@ impl Accumulator {
         &self.sums.sources
     }
 
-    /// Whether any source counts an event of the query in the scope.
-    pub fn has_sources(&self, scope: &ScopeLayout, query: Query) -> bool {
-        scope.terms(self.sums.events_of(query)).any(|terms| terms.is_ok())
-    }
-
     pub fn read(&self, scope: &ScopeLayout, query: Query, counts: &mut Counts) {
         counts.fill(scope, query, &self.sums, self.span.unwrap_or_default().sampled_ns);
     }

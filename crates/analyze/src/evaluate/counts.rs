@@ -81,8 +81,8 @@ impl Counts {
                     detail.rate += total.count / window_ns;
                     detail.seen += sum.seen;
                     running_ns += total.running_ns;
-                    coverage = coverage.min(total.coverage);
-                    (shortest, longest) = (shortest.min(window_ns), longest.max(window_ns));
+                    coverage = least(coverage, total.coverage);
+                    (shortest, longest) = (least(shortest, window_ns), most(longest, window_ns));
                     self.user_only |= sum.user_only;
                     self.with_children |= sum.with_children;
                 }
@@ -134,7 +134,7 @@ impl Counts {
     /// The share of the time in which the least-counted event ran.
     pub fn coverage(&self) -> f64 {
         let counted = self.events.iter().filter(|count| count.value.is_ok());
-        counted.map(|count| count.coverage).fold(1.0, f64::min)
+        counted.map(|count| count.coverage).fold(1.0, least)
     }
 
     /// The share of an event's count that counters saw. The rest was scaled up from it.
@@ -175,4 +175,13 @@ impl Counts {
         }
         self.window = Some(Window::Shared(seconds * 1e9));
     }
+}
+
+// `f64::min` and `max` take five times the instructions, for a NaN that no time or share can be.
+fn least(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+fn most(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }

@@ -200,7 +200,7 @@ impl Metrics {
             let has_one_pmu = matches!(layout.scope, Scope::Cpu(_) | Scope::Core { .. });
             let here = metrics.iter().filter(|(_, query, pmu)| {
                 layout.applies(*query)
-                    && (pmu.is_none() || has_one_pmu && accumulator.has_sources(layout, *query))
+                    && (pmu.is_none() || has_one_pmu && layout.has_sources(*query))
             });
             push(layout.scope.clone(), here.map(|it| Row::blank(it.0)).collect());
         }
@@ -211,10 +211,7 @@ impl Metrics {
         let (counts, scratch) = (&mut self.counts, &mut self.scratch);
         let formula = &self.formulas[row.metric].0;
         // Many rows, such as a CPU's metrics on an IOMMU, have nothing to sum until the plan changes.
-        if formula.needs_a_count
-            && !row.counts.is_empty()
-            && !accumulator.has_sources(scope, formula.query)
-        {
+        if formula.needs_a_count && !row.counts.is_empty() && !scope.has_sources(formula.query) {
             let sampled_ns = accumulator.span().map(|it| it.sampled_ns).filter(|ns| *ns > 0);
             row.seconds = sampled_ns.map(|ns| ns as f64 / 1e9).ok_or(Missing::NotRecorded);
             return;

@@ -1,90 +1,10 @@
-//! Scales readings and adds them up over time.
+//! Adds up scaled counts over time.
 
 use metrics_dsl::Missing;
 
 use super::is_exact;
-use model::sample::{Group, Reading, Target};
-
-/// What a group's readings need to be understood, apart from the names.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct ReadFormat {
-    task: bool,
-    impossible_count: Option<u64>,
-    scaled: bool,
-    /// Whether it is stopped for each read.
-    pauses: bool,
-    pub user_only: bool,
-    pub with_children: bool,
-    pub is_retired: bool,
-}
-
-impl ReadFormat {
-    pub fn of(group: &Group) -> Self {
-        Self {
-            // perf drops a count without a time, and a cgroup's clock may stand still while it runs.
-            task: group.source.follows_tasks() && !(group.scaled && group.source.cgroup.is_some()),
-            impossible_count: group.source.driver().impossible_count,
-            scaled: group.scaled,
-            pauses: group.source.driver().stop_to_read && !group.scaled,
-            user_only: group.user_only,
-            with_children: group.with_children,
-            is_retired: group.retired,
-        }
-    }
-
-    /// The share of its enabled time for which a reading counted.
-    pub fn coverage(self, reading: Option<&Reading>) -> Result<f64, Missing> {
-        let Reading { enabled_ns, running_ns, .. } = *reading.ok_or(Missing::Invalid)?;
-        match (enabled_ns, running_ns) {
-            // A task's counters are enabled only while it runs: one that slept counted 0.
-            (0, 0) if self.task => Ok(1.0),
-            (_, 0) => Err(Missing::NeverScheduled),
-            _ if running_ns == enabled_ns => Ok(1.0),
-            _ if running_ns > enabled_ns => Err(Missing::Invalid),
-            _ => Ok(running_ns as f64 / enabled_ns as f64),
-        }
-    }
-
-    /// One count from the groups that had an event one after another, scaled to the enabled time.
-    pub fn pool<'r>(
-        self,
-        parts: impl Iterator<Item = (&'r Reading, usize)>,
-        pooled: &mut Reading,
-    ) -> Self {
-        let (mut count, mut enabled_ns, mut running_ns) = (0.0, 0, 0u64);
-        for (reading, slot) in parts {
-            count += reading.counts.get(slot).map_or(0.0, |count| *count as f64);
-            enabled_ns = reading.enabled_ns.max(enabled_ns);
-            running_ns = running_ns.saturating_add(reading.running_ns);
-        }
-        pooled.counts.clear();
-        pooled.counts.push((count * enabled_ns as f64 / running_ns.max(1) as f64).round() as u64);
-        // Some time passed between them, whatever their times add up to.
-        (pooled.enabled_ns, pooled.running_ns) =
-            (enabled_ns, running_ns.min(enabled_ns - enabled_ns / 1000));
-        Self { scaled: true, ..self }
-    }
-
-    /// Whether a reading has a count that cannot be true.
-    pub fn is_invalid(self, reading: Option<&Reading>, slot: usize) -> bool {
-        let Some(Reading { enabled_ns, running_ns, counts }) = reading else { return true };
-        running_ns > enabled_ns
-            || counts
-                .get(slot)
-                .is_none_or(|count| self.impossible_count.is_some_and(|it| *count >= it))
-    }
-
-    /// A count over the enabled time, and over the running time.
-    fn count(self, reading: Option<&Reading>, slot: usize) -> Result<(f64, f64), Missing> {
-        let coverage = self.coverage(reading)?;
-        let reading = reading.ok_or(Missing::Invalid)?;
-        let count = *reading.counts.get(slot).ok_or(Missing::Invalid)? as f64;
-        Ok(match self.scaled || coverage == 1.0 {
-            true => (count, count * coverage),
-            false => (count * reading.enabled_ns as f64 / reading.running_ns as f64, count),
-        })
-    }
-}
+use super::scale::Scale;
+use model::sample::Target;
 
 /// One event on one source, for one query, over the samples so far.
 #[derive(Clone, Copy, Debug, Default)]
@@ -111,6 +31,26 @@ pub(super) struct EventSum {
     pub follows_tasks: bool,
     pub user_only: bool,
     pub with_children: bool,
+}
+
+/// What a source did while it was out of the plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Absence {
+    /// A CPU is out of the plan while it is offline, and a thread while perf omits its zeros.
+    Idle,
+    Unknown,
+    /// Not known, and its enabled time is no measure of the wall time in which it was counted.
+    Unclocked,
+}
+
+impl Absence {
+    pub fn of(target: Target) -> Self {
+        match target {
+            Target::Cpu(_) | Target::Cpus(_) | Target::Task(_) => Self::Idle,
+            Target::Cgroup(_) => Self::Unclocked,
+            _ => Self::Unknown,
+        }
+    }
 }
 
 /// The scaled count of one interval.
@@ -157,90 +97,94 @@ impl EventSum {
         self.measured || self.missing.is_some()
     }
 
-    /// The total over the intervals that had the source.
-    pub fn total_while_present(&self) -> Result<Total, Missing> {
-        self.total(Target::Uncore(0), self.present_ns)
-    }
-
-    /// Takes a reading that is not [invalid](ReadFormat::is_invalid).
-    pub fn add(
-        &mut self,
-        format: ReadFormat,
-        reading: Option<&Reading>,
-        slot: usize,
-        wall_ns: u64,
-    ) {
-        match (format.count(reading, slot), reading) {
-            (Ok((count, seen)), Some(reading)) => {
+    /// Takes a count that is [valid](Scale::valid_count).
+    #[inline]
+    pub fn add(&mut self, scale: &Scale, count: u64, wall_ns: u64) {
+        let Scale { format, enabled_ns, running_ns, .. } = *scale;
+        self.present_ns = self.present_ns.saturating_add(wall_ns);
+        match scale.apply(count) {
+            Ok((count, seen)) => {
                 self.count += count;
                 self.seen += seen;
                 self.pauses = format.pauses;
-                self.last = Interval { count, enabled_ns: reading.enabled_ns as f64 };
-                self.measured_ns += reading.enabled_ns as f64;
-                self.running_ns += reading.running_ns as f64;
-                self.present_ns = self.present_ns.saturating_add(wall_ns);
+                self.last = Interval { count, enabled_ns };
+                self.measured_ns += enabled_ns;
+                self.running_ns += running_ns;
                 self.measured = true;
                 self.follows_tasks = format.task;
                 self.user_only |= format.user_only;
                 self.with_children |= format.with_children;
             }
+            Err(reason) if enabled_ns > 0.0 => {
+                self.unmeasured_ns += enabled_ns;
+                self.missing = Some(reason);
+            }
             // Its task slept, as far as perf's output tells. That adds nothing to a total.
-            (_, Some(Reading { enabled_ns: 0, running_ns: 0, .. })) if format.scaled => {
-                self.dormant_ns += wall_ns as f64;
-                self.present_ns = self.present_ns.saturating_add(wall_ns);
-            }
-            (count, _) => {
-                let enabled_ns = reading.map(|reading| reading.enabled_ns).filter(|ns| *ns > 0);
-                self.miss(count.err().unwrap_or(Missing::Invalid), enabled_ns, wall_ns);
-            }
+            Err(_) if format.scaled => self.dormant_ns += wall_ns as f64,
+            Err(reason) => self.lose(reason, wall_ns),
         }
     }
 
-    pub fn miss(&mut self, reason: Missing, enabled_ns: Option<u64>, wall_ns: u64) {
-        self.unmeasured_ns += enabled_ns.unwrap_or(wall_ns) as f64;
-        self.lost_ns = self.lost_ns.saturating_add(if enabled_ns.is_some() { 0 } else { wall_ns });
+    /// Takes an interval without a count.
+    pub fn miss(&mut self, reason: Missing, wall_ns: u64) {
         self.present_ns = self.present_ns.saturating_add(wall_ns);
+        self.lose(reason, wall_ns);
+    }
+
+    fn lose(&mut self, reason: Missing, wall_ns: u64) {
+        self.unmeasured_ns += wall_ns as f64;
+        self.lost_ns = self.lost_ns.saturating_add(wall_ns);
         self.missing = Some(reason);
+    }
+
+    /// The total over the intervals that had the source.
+    pub fn total_while_present(&self) -> Result<Total, Missing> {
+        self.total(Absence::Unknown, self.present_ns)
     }
 
     /// As [`Self::total`], where for `uncounted_ns` no source at all counted the event, as in one
     /// run of several. A CPU that lacks it then was not idle.
+    #[inline]
     pub fn total_scaled_for_gaps(
         &self,
         uncounted_ns: u64,
-        target: Target,
+        absence: Absence,
         wall_ns: u64,
     ) -> Result<Total, Missing> {
         let counted_ns = wall_ns.saturating_sub(uncounted_ns);
-        if uncounted_ns == 0
-            || counted_ns == 0
-            || !matches!(target, Target::Cpu(_) | Target::Cpus(_) | Target::Task(_))
-        {
-            return self.total(target, wall_ns);
+        if uncounted_ns == 0 || counted_ns == 0 || absence != Absence::Idle {
+            return self.total(absence, wall_ns);
         }
         let (mut total, share) =
-            (self.total(target, counted_ns)?, counted_ns as f64 / wall_ns as f64);
+            (self.total(absence, counted_ns)?, counted_ns as f64 / wall_ns as f64);
         total.count /= share;
         total.enabled_ns /= share;
         total.coverage *= share;
         Ok(total)
     }
 
+    #[inline]
+    fn total(&self, absence: Absence, wall_ns: u64) -> Result<Total, Missing> {
+        let Self { count, measured_ns, unmeasured_ns, running_ns, .. } = *self;
+        if wall_ns > self.present_ns || unmeasured_ns + self.dormant_ns > 0.0 || measured_ns == 0.0
+        {
+            return self.filled_in(absence, wall_ns);
+        }
+        let coverage = if running_ns == measured_ns { 1.0 } else { running_ns / measured_ns };
+        // What is no estimate is given as it was counted, so that a burst keeps its size.
+        Ok(match self.pauses && is_exact(coverage) {
+            true => Total { count: self.seen, coverage, enabled_ns: running_ns, running_ns },
+            false => Total { count, coverage, enabled_ns: measured_ns, running_ns },
+        })
+    }
+
     /// Intervals without a count are filled in at the rate of the others, and lower the coverage,
     /// just as the time in which a group waits for its time slice does.
-    pub fn total(&self, target: Target, wall_ns: u64) -> Result<Total, Missing> {
+    fn filled_in(&self, absence: Absence, wall_ns: u64) -> Result<Total, Missing> {
         let Self { mut count, mut measured_ns, mut unmeasured_ns, mut running_ns, .. } = *self;
         let absent_ns = wall_ns.saturating_sub(self.present_ns) as f64;
         if !self.measured || (measured_ns == 0.0 && unmeasured_ns > 0.0) {
             return Err(self.missing.unwrap_or(Missing::NeverScheduled));
-        }
-        if unmeasured_ns + absent_ns + self.dormant_ns == 0.0 && measured_ns > 0.0 {
-            let coverage = if running_ns == measured_ns { 1.0 } else { running_ns / measured_ns };
-            // What is no estimate is given as it was counted, so that a burst keeps its size.
-            return Ok(match self.pauses && is_exact(coverage) {
-                true => Total { count: self.seen, coverage, enabled_ns: running_ns, running_ns },
-                false => Total { count, coverage, enabled_ns: measured_ns, running_ns },
-            });
         }
         if self.follows_tasks && self.present_ns > self.lost_ns {
             // Its counters would have been enabled for their usual share of that time.
@@ -252,14 +196,12 @@ impl EventSum {
         if unmeasured_ns > 0.0 {
             count *= (measured_ns + unmeasured_ns) / measured_ns;
         }
-        match target {
-            // A CPU is out of the plan while it is offline, and a thread while perf omits its zeros.
-            Target::Cpu(_) | Target::Cpus(_) | Target::Task(_) => {
+        match absence {
+            Absence::Idle => {
                 measured_ns += absent_ns;
                 running_ns += absent_ns;
             }
-            // Its enabled time is no measure of the wall time in which it was counted.
-            Target::Cgroup(_) if absent_ns > 0.0 && self.present_ns > 0 => {
+            Absence::Unclocked if absent_ns > 0.0 && self.present_ns > 0 => {
                 let stretch = absent_ns / self.present_ns as f64;
                 count *= 1.0 + stretch;
                 unmeasured_ns += stretch * (measured_ns + unmeasured_ns);

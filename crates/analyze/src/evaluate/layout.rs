@@ -22,6 +22,7 @@ pub struct ScopeLayout {
     members: Vec<u32>,
     /// By query.
     applies: Vec<bool>,
+    has_sources: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,11 @@ impl ScopeLayout {
     /// Whether the query belongs here at all. What counts a task has only the scope `all`.
     pub fn applies(&self, query: Query) -> bool {
         self.applies[query.0]
+    }
+
+    /// Whether any source counts an event of the query here.
+    pub fn has_sources(&self, query: Query) -> bool {
+        self.has_sources[query.0]
     }
 
     /// For each of these events, its sums and the number of PMU instances that they are on.
@@ -87,6 +93,7 @@ pub(super) fn lay_out(sums: &SourceSums, mode: &AggrMode, host: &Host) -> Vec<Sc
         terms: Vec::with_capacity(sums.events.len()),
         members: Vec::new(),
         applies: Vec::new(),
+        has_sources: Vec::new(),
     }));
     let by_location = matches!(mode, AggrMode::Socket | AggrMode::Node);
     let none_is_placed =
@@ -102,6 +109,7 @@ pub(super) fn lay_out(sums: &SourceSums, mode: &AggrMode, host: &Host) -> Vec<Sc
                 || own.any(|it| it.in_all && it.scope.is_none() && !it.source.is_omitted));
         for layout in &mut layouts {
             let has_terms = layout.terms[range.clone()].iter().any(Result::is_ok);
+            layout.has_sources.push(has_terms);
             layout.applies.push(match &layout.scope {
                 Scope::All => true,
                 _ if only_all => false,

@@ -16,6 +16,7 @@ mod outcome;
 mod query;
 mod reader;
 mod rows;
+mod scale;
 mod source_sums;
 
 pub use accumulator::Accumulator;

@@ -4,8 +4,9 @@ use std::cmp::Ordering;
 
 use metrics_dsl::Missing;
 
-use super::event_sum::{EventSum, ReadFormat};
+use super::event_sum::EventSum;
 use super::is_exact;
+use super::scale::Scale;
 use model::sample::{Reading, Sample};
 
 /// A group of the plan, and a place among its events.
@@ -24,16 +25,16 @@ impl Availability {
     }
 }
 
-/// A sample, with the formats of its plan's groups.
+/// A sample, with the scale of each reading.
 pub(super) struct Readings<'a> {
-    pub formats: &'a [ReadFormat],
+    pub scales: &'a [Scale],
     pub sample: &'a Sample,
     pub wall_ns: u64,
 }
 
 impl Readings<'_> {
     fn coverage(&self, group: usize) -> f64 {
-        self.formats[group].coverage(self.sample.reading(group)).unwrap_or(0.0)
+        self.scales[group].coverage.unwrap_or(0.0)
     }
 
     /// With `min_by`, the best-covered group: the first among equals, as perf has it.
@@ -41,12 +42,12 @@ impl Readings<'_> {
         self.coverage(b).total_cmp(&self.coverage(a))
     }
 
-    fn is_invalid(&self, (group, slot): Slot) -> bool {
-        self.formats[group].is_invalid(self.sample.reading(group), slot)
+    fn counts(&self, group: usize) -> &[u64] {
+        self.sample.reading(group).map_or(&[], |reading| &reading.counts)
     }
 
-    fn add_to(&self, sum: &mut EventSum, (group, slot): Slot) {
-        sum.add(self.formats[group], self.sample.reading(group), slot, self.wall_ns);
+    fn valid_count(&self, (group, slot): Slot) -> Option<u64> {
+        self.scales[group].valid_count(self.counts(group), slot)
     }
 }
 
@@ -64,44 +65,42 @@ pub(super) struct QueryReader {
 #[derive(Debug)]
 struct WholeGroup {
     group: usize,
-    /// The place of each input.
-    slots: Vec<usize>,
+    /// The sum of each input, and its place in the group.
+    slots: Vec<(usize, usize)>,
 }
 
 impl QueryReader {
-    pub fn new(inputs: Vec<(usize, Availability)>, formats: &[ReadFormat]) -> Self {
+    pub fn new(inputs: Vec<(usize, Availability)>, scales: &[Scale]) -> Self {
         let whole = |&(group, _): &Slot| {
-            let slot = |(_, it): &(_, Availability)| {
-                it.slots().iter().find(|slot| slot.0 == group).map(|slot| slot.1)
+            let slot = |(sum, it): &(_, Availability)| {
+                it.slots().iter().find(|slot| slot.0 == group).map(|slot| (*sum, slot.1))
             };
             Some(WholeGroup { group, slots: inputs.iter().map(slot).collect::<Option<_>>()? })
         };
         let groups = inputs.first().into_iter().flat_map(|(_, first)| first.slots());
         let mut whole_groups = Vec::from_iter(groups.filter_map(whole));
         whole_groups.dedup_by_key(|it| it.group);
-        let has_retired = whole_groups.iter().any(|it| formats[it.group].is_retired);
+        let has_retired = whole_groups.iter().any(|it| scales[it.group].format.is_retired);
         Self { inputs, whole_groups, has_retired }
     }
 
     /// One invalid count spoils all, or a total would take a ratio's inputs from different
-    /// intervals. `pooled` is working memory.
-    pub fn read(&self, from: &Readings<'_>, sums: &mut [EventSum], pooled: &mut Reading) {
+    /// intervals.
+    pub fn read(&self, from: &Readings<'_>, sums: &mut [EventSum]) {
         let best = self.whole_groups.iter().min_by(|a, b| from.better(a.group, b.group));
         let Some(&WholeGroup { group, ref slots }) = best else {
             return self.read_split(from, sums);
         };
-        let is_spoilt = slots.iter().any(|slot| from.is_invalid((group, *slot)));
-        let is_in_parts = self.has_retired && !is_exact(from.coverage(group));
-        for (input, ((sum, _), slot)) in self.inputs.iter().zip(slots).enumerate() {
-            let sum = &mut sums[*sum];
-            if is_spoilt {
-                sum.miss(Missing::Invalid, None, from.wall_ns);
-            } else if is_in_parts {
-                let format = from.formats[group].pool(self.parts(input, from), pooled);
-                sum.add(format, Some(pooled), 0, from.wall_ns);
-            } else {
-                from.add_to(sum, (group, *slot));
+        let (scale, counts, wall_ns) = (&from.scales[group], from.counts(group), from.wall_ns);
+        if slots.iter().any(|(_, slot)| scale.valid_count(counts, *slot).is_none()) {
+            slots.iter().for_each(|(sum, _)| sums[*sum].miss(Missing::Invalid, wall_ns));
+        } else if self.has_retired && !is_exact(from.coverage(group)) {
+            for (input, (sum, _)) in slots.iter().enumerate() {
+                let (scale, count) = scale.format.pool(self.parts(input, from));
+                sums[*sum].add(&scale, count, wall_ns);
             }
+        } else {
+            slots.iter().for_each(|(sum, slot)| sums[*sum].add(scale, counts[*slot], wall_ns));
         }
     }
 
@@ -110,14 +109,13 @@ impl QueryReader {
         &'r self,
         input: usize,
         from: &'r Readings<'_>,
-    ) -> impl Iterator<Item = (&'r Reading, usize)> {
-        let groups = self.whole_groups.iter().map(move |it| (it.group, it.slots[input]));
-        let is_retired = |slot: &Slot| from.formats[slot.0].is_retired;
+    ) -> impl Iterator<Item = (&'r Reading, u64)> {
+        let groups = self.whole_groups.iter().map(move |it| (it.group, it.slots[input].1));
+        let is_retired = |slot: &Slot| from.scales[slot.0].format.is_retired;
         let current =
             groups.clone().filter(|it| !is_retired(it)).min_by(|a, b| from.better(a.0, b.0));
         let parts = groups.filter(move |it| is_retired(it) || Some(*it) == current);
-        let valid = parts.filter(|it| !from.is_invalid(*it));
-        valid.filter_map(|(group, slot)| Some((from.sample.reading(group)?, slot)))
+        parts.filter_map(|slot| from.sample.reading(slot.0).zip(from.valid_count(slot)))
     }
 
     /// Takes each event from its own best group.
@@ -130,13 +128,15 @@ impl QueryReader {
             }
         };
         let mut chosen = self.inputs.iter().filter_map(|(_, it)| choose(it).ok());
-        let is_spoilt = chosen.any(|slot| from.is_invalid(slot));
+        let is_spoilt = chosen.any(|slot| from.valid_count(slot).is_none());
         for (sum, availability) in &self.inputs {
             let sum = &mut sums[*sum];
             match choose(availability) {
-                Err(reason) => sum.miss(reason, None, from.wall_ns),
-                Ok(_) if is_spoilt => sum.miss(Missing::Invalid, None, from.wall_ns),
-                Ok(slot) => from.add_to(sum, slot),
+                Err(reason) => sum.miss(reason, from.wall_ns),
+                Ok(_) if is_spoilt => sum.miss(Missing::Invalid, from.wall_ns),
+                Ok((group, slot)) => {
+                    sum.add(&from.scales[group], from.counts(group)[slot], from.wall_ns)
+                }
             }
         }
     }

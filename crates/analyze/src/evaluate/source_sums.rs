@@ -8,12 +8,13 @@ use std::sync::Arc;
 use metrics_dsl::{EventId, Missing, Role, Roles};
 
 use super::attribution::{DividedIommu, Totals};
-use super::event_sum::{EventSum, Interval, ReadFormat, Total};
+use super::event_sum::{Absence, EventSum, Interval, Total};
 use super::query::{Queries, Query};
 use super::reader::{Availability, QueryReader, Readings};
+use super::scale::{ReadFormat, Scale};
 use model::driver::{is_iommu_event, names_instance, pmu_family};
 use model::host::PciAddress;
-use model::sample::{Plan, Reading, Sample, Source};
+use model::sample::{Plan, Sample, Source};
 
 /// One event of one query.
 #[derive(Debug)]
@@ -40,16 +41,15 @@ pub(super) struct SourceSums {
     pub sources: Vec<Source>,
     source_numbers: HashMap<Source, usize>,
     pub sums: Vec<EventSum>,
-    /// For each sum, its event and its source.
-    owners: Vec<(usize, usize)>,
+    /// For each sum, its event, and what its source did while out of the plan.
+    owners: Vec<(usize, Absence)>,
     /// For each sum, its total as of the last [`Self::total`].
     pub totals: Vec<Result<Total, Missing>>,
     divided: Vec<DividedIommu>,
     plan: Option<Arc<Plan>>,
-    formats: Vec<ReadFormat>,
+    /// For each group of the plan, that of its last reading.
+    scales: Vec<Scale>,
     readers: Vec<QueryReader>,
-    /// Working memory.
-    pooled: Reading,
     /// Whether some sums belong to an earlier plan only.
     is_outdated: bool,
     has_samples: bool,
@@ -97,9 +97,12 @@ impl SourceSums {
         for event in self.events.iter_mut().filter(|event| event.is_uncounted) {
             event.uncounted_ns = event.uncounted_ns.saturating_add(wall_ns);
         }
-        let readings = Readings { formats: &self.formats, sample, wall_ns };
+        for (group, scale) in self.scales.iter_mut().enumerate() {
+            *scale = scale.format.scale(sample.reading(group));
+        }
+        let readings = Readings { scales: &self.scales, sample, wall_ns };
         for reader in &self.readers {
-            reader.read(&readings, &mut self.sums, &mut self.pooled);
+            reader.read(&readings, &mut self.sums);
         }
         self.divided.iter_mut().for_each(|iommu| iommu.observe(&self.events, &self.sums));
         is_new_plan
@@ -108,9 +111,8 @@ impl SourceSums {
     /// Works out the totals of the samples so far, which cover `wall_ns`.
     pub fn total(&mut self, wall_ns: u64) {
         self.totals.clear();
-        self.totals.extend(self.sums.iter().zip(&self.owners).map(|(sum, &(event, source))| {
-            let target = self.sources[source].target;
-            sum.total_scaled_for_gaps(self.events[event].uncounted_ns, target, wall_ns)
+        self.totals.extend(self.sums.iter().zip(&self.owners).map(|(sum, &(event, absence))| {
+            sum.total_scaled_for_gaps(self.events[event].uncounted_ns, absence, wall_ns)
         }));
         let queries = self.queries.iter().map(|range| &self.events[range.clone()]);
         let mut totals =
@@ -139,7 +141,7 @@ impl SourceSums {
         self.is_outdated = !self.sums.is_empty();
         self.sums.iter_mut().for_each(|sum| sum.last = Interval::default());
         self.plan = Some(plan.clone());
-        self.formats = plan.groups.iter().map(ReadFormat::of).collect();
+        self.scales = plan.groups.iter().map(|it| ReadFormat::of(it).scale(None)).collect();
         let availabilities = self.availabilities(plan);
         let nowhere = plan.gaps.iter().filter(|gap| gap.source.is_none());
         let nowhere: HashMap<_, _> =
@@ -161,8 +163,7 @@ impl SourceSums {
                 event.is_uncounted = by_source.is_empty();
                 event.nowhere = event.sums.is_empty().then_some(reason);
             }
-            let readers =
-                inputs.into_values().map(|inputs| QueryReader::new(inputs, &self.formats));
+            let readers = inputs.into_values().map(|inputs| QueryReader::new(inputs, &self.scales));
             self.readers.extend(readers);
         }
         self.divide_iommus(plan);
@@ -250,7 +251,7 @@ impl SourceSums {
     fn sum(&mut self, event: usize, source: usize) -> usize {
         *self.events[event].sums.entry(source).or_insert_with(|| {
             self.sums.push(EventSum::default());
-            self.owners.push((event, source));
+            self.owners.push((event, Absence::of(self.sources[source].target)));
             self.sums.len() - 1
         })
     }

@@ -48,13 +48,11 @@ impl Notes {
         }
         for (scope, _, row) in rows.iter() {
             if let Some(broken) = &row.inconsistency {
-                let is_exact = scope
-                    .rows
-                    .iter()
-                    .all(|it| it.inconsistency.as_ref() != Some(broken) || !it.is_estimate());
+                let mut estimates = scope.rows.iter().filter(|it| it.is_estimate());
+                let mut is_exact = || estimates.all(|it| it.inconsistency.as_ref() != Some(broken));
                 match self.inconsistencies.iter_mut().find(|(known, _)| known == broken) {
-                    Some((_, was_exact)) => *was_exact |= is_exact,
-                    None => self.inconsistencies.push((broken.clone(), is_exact)),
+                    Some((_, was_exact)) => *was_exact = *was_exact || is_exact(),
+                    None => self.inconsistencies.push((broken.clone(), is_exact())),
                 }
             }
             // A division by zero is what was measured, not a failure to measure.

@@ -12,7 +12,7 @@ use crate::time;
 use crate::time::WallClock;
 use analyze::evaluate::{Row, Rows};
 
-/// What the rows of a span share is written once and then copied, which makes a replay faster.
+/// What rows share is written once and then copied, which makes a replay faster.
 #[derive(Default)]
 pub(super) struct Json {
     clock: Option<WallClock>,
@@ -77,13 +77,12 @@ impl From<&Row> for Marks {
 impl Printer for Json {
     fn print(&mut self, rows: &Rows<'_>, out: &mut Vec<u8>) -> io::Result<()> {
         let Self { clock, metrics, start, end, last_marks, marks_text } = self;
-        metrics.resize_with(rows.metrics.len(), Default::default);
-        for (metric, [before, after]) in rows.metrics.iter().zip(&mut *metrics) {
-            before.clear();
-            member(before, "metric", &metric.name)?;
+        for metric in rows.metrics.iter().skip(metrics.len()) {
+            let (mut before, mut after) = (Vec::new(), Vec::new());
+            member(&mut before, "metric", &metric.name)?;
             before.extend(br#","value":"#);
-            after.clear();
-            member(after, "unit", &metric.unit.label)?;
+            member(&mut after, "unit", &metric.unit.label)?;
+            metrics.push([before, after]);
         }
         end.clear();
         if rows.is_summary {
@@ -94,10 +93,12 @@ impl Printer for Json {
         }
         end.extend(b"}\n");
 
+        start.clear();
+        start.extend(br#"{"time":"#);
+        to_writer(&mut *start, &rows.time().filter(|_| !rows.is_summary))?;
+        let before_scope = start.len();
         for scope in rows.scopes {
-            start.clear();
-            start.extend(br#"{"time":"#);
-            to_writer(&mut *start, &rows.time().filter(|_| !rows.is_summary))?;
+            start.truncate(before_scope);
             member(start, "scope", &scope.name)?;
             for row in &scope.rows {
                 let [before, after] = &metrics[row.metric];
