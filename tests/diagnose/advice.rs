@@ -64,3 +64,25 @@ fn a_remedy_is_shown_where_it_fits_and_the_last_where_none_does() {
     assert_eq!(report.findings[0]["advice"], json!([lazy, {"remedy": "Dropping."}]));
     assert_eq!(report.findings[1]["advice"], json!([{"remedy": "Otherwise."}]));
 }
+
+#[test]
+fn a_fact_has_one_size_whether_it_was_counted_or_is_taken_from_the_header() {
+    let own = r#"/// Busy
+        finding busy: note {
+            #[example(amd_iommu::mem_trans_total = 9 => 1)]
+            #[example(amd_iommu::mem_trans_total = 4 => 0)]
+            when device: amd_iommu::mem_trans_total > 5;
+            remedy "One is strict." if lpm_devices_strict > 0.9 & lpm_devices_strict < 1.1;
+            remedy "Otherwise.";
+        }"#;
+    for recording in [Recording::full(), Recording::of(|pmu, _| pmu != "device_0")] {
+        let folder =
+            scratch_with(recording.then(5, &[(NIC, "strict=1000 mem_trans_total=9")]).text());
+        folder.write("own.metrics", own);
+        let output = folder.run("diagnose --replay in --format json --metrics-file own.metrics");
+        assert_eq!(
+            Report::of(&output).findings[0]["advice"],
+            json!([{"remedy": "One is strict."}])
+        );
+    }
+}

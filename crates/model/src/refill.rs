@@ -1,5 +1,6 @@
 //! Writes one interval's readings over the last one's, since a host can have thousands.
 
+use crate::event::Gauge;
 use crate::sample::Reading;
 
 /// Takes the readings in order. Those that it has not written over go when it is dropped.
@@ -15,25 +16,39 @@ impl<'a> Refill<'a> {
 
     /// `None` is a reading that was lost.
     pub fn copy(&mut self, reading: Option<&Reading>) {
-        self.put(reading.map(|it| (it.enabled_ns, it.running_ns, it.counts.iter().copied())));
+        match reading {
+            Some(it) => self.put(it.enabled_ns, it.running_ns, it.counts.iter().copied()),
+            None => *self.next_slot() = None,
+        }
     }
 
     /// A reading that ran for all of `wall_ns`, or a lost one.
     pub fn exact(&mut self, wall_ns: u64, counts: Option<impl IntoIterator<Item = u64>>) {
-        self.put(counts.map(|counts| (wall_ns, wall_ns, counts)));
+        match counts {
+            Some(counts) => self.put(wall_ns, wall_ns, counts),
+            None => self.copy(None),
+        }
     }
 
-    fn put(&mut self, reading: Option<(u64, u64, impl IntoIterator<Item = u64>)>) {
-        if self.filled == self.readings.len() {
-            self.readings.push(None);
-        }
-        let slot = &mut self.readings[self.filled];
-        self.filled += 1;
-        let Some((enabled_ns, running_ns, counts)) = reading else { return *slot = None };
-        let slot = slot.get_or_insert_default();
+    /// Levels that stood for all of `wall_ns`, or lost ones.
+    pub fn gauges(&mut self, wall_ns: u64, levels: Option<&[Gauge]>) {
+        let counts = levels.map(|levels| levels.iter().map(|level| level.count(wall_ns)));
+        self.exact(Gauge::window_ns(wall_ns), counts);
+    }
+
+    pub fn put(&mut self, enabled_ns: u64, running_ns: u64, counts: impl IntoIterator<Item = u64>) {
+        let slot = self.next_slot().get_or_insert_default();
         (slot.enabled_ns, slot.running_ns) = (enabled_ns, running_ns);
         slot.counts.clear();
         slot.counts.extend(counts);
+    }
+
+    fn next_slot(&mut self) -> &mut Option<Reading> {
+        if self.filled == self.readings.len() {
+            self.readings.push(None);
+        }
+        self.filled += 1;
+        &mut self.readings[self.filled - 1]
     }
 }
 

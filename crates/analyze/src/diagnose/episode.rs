@@ -154,7 +154,7 @@ impl Episode {
 impl Candidate {
     /// Judges a condition over one second. A fact that was not counted is taken from the header.
     fn meets(&self, condition: &Formula, device: &Device, host: &Host) -> bool {
-        let described = |event| Some(Fact::of_event(event)?.holds(device, host.platform)?.into());
+        let described = |event| Fact::described(event, device, host.platform);
         let value = condition.evaluate(&mut Scratch::default(), |at| {
             let input = match &condition.inputs()[at] {
                 Input::Event(event) => {

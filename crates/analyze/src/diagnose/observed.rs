@@ -120,9 +120,9 @@ impl<'a> Place<'a> {
     fn meets(&self, formula: &Formula) -> bool {
         let count = |event: &str| {
             let own = self.causes.iter().filter(|it| it.event == event);
-            let fact = || Fact::of_event(event)?.holds(self.device.as_ref()?, self.host.platform);
+            let fact = || Fact::described(event, self.device.as_ref()?, self.host.platform);
             let observed = is_observed(event).then(|| own.map(|it| it.count() as f64).sum());
-            observed.or_else(|| fact().map(f64::from))
+            observed.or_else(fact)
         };
         let value = formula.evaluate(&mut Scratch::default(), |at| match &formula.inputs()[at] {
             Input::Event(event) => Number::new(count(event).unwrap_or(f64::NAN)),

@@ -11,7 +11,7 @@ use super::unmetered::Unmetered;
 use super::{Probe, is_in_use, listed, of_device, of_host, owned};
 use crate::event::open_error::denied;
 use crate::host::{read_binding, read_silent_domain, sees_holders, uevents};
-use model::event::{Fact, OpenError};
+use model::event::{Fact, Gauge, OpenError};
 use model::host::{Device, Host, PciAddress, Platform};
 use model::refill::Refill;
 use model::sample::{Group, Plan, Source, UncountedEvent};
@@ -43,7 +43,7 @@ pub struct Devices {
     uevents: Option<u64>,
     sums: Vec<Sum>,
     /// For each sum, of how many members each of its facts is true.
-    holding: Vec<Option<Vec<u64>>>,
+    holding: Vec<Option<Vec<Gauge>>>,
 }
 
 /// One device, or those behind one IOMMU.
@@ -116,7 +116,7 @@ impl Devices {
     }
 
     /// Of how many of these devices a fact holds, if it can be told of all.
-    fn count(&self, fact: Fact, members: &Range<usize>) -> Option<u64> {
+    fn count(&self, fact: Fact, members: &Range<usize>) -> Option<Gauge> {
         let holds = |device: &Device| match (fact, device.holder_pid()) {
             (Fact::SmallPages, Some(pid)) => self.small_pages.get(&pid).copied(),
             (Fact::SmallPages, None) => {
@@ -125,7 +125,11 @@ impl Devices {
             (Fact::Unmetered, _) => Some(self.unmetered.holds(device.address)),
             _ => fact.holds(device, self.platform),
         };
-        self.devices[members.clone()].iter().map(|it| holds(it).map(u64::from)).sum()
+        self.devices[members.clone()]
+            .iter()
+            .map(|it| holds(it).map(u64::from))
+            .sum::<Option<_>>()
+            .map(Gauge)
     }
 
     fn sum(&self, source: Source, members: Range<usize>, metering: &Metering) -> Sum {
@@ -215,12 +219,9 @@ impl Probe for Devices {
         if !self.facts.is_empty() {
             self.refresh(wall_ns);
         }
-        // The facts' time is rounded as their counts are, so that one device reads as exactly 1.
-        let wall_ms = wall_ns.div_ceil(1_000_000);
         for (sum, holding) in self.sums.iter().zip(&self.holding) {
             if !sum.facts.is_empty() {
-                let counts = holding.as_ref().map(|it| it.iter().map(|it| it * wall_ms));
-                readings.exact(wall_ms * 1_000_000, counts);
+                readings.gauges(wall_ns, holding.as_deref());
             }
             if let Some(count) = sum.statistics {
                 // No part is left where the only interface has moved to another namespace.

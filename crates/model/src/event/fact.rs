@@ -1,8 +1,9 @@
 //! What is true of a device. Formulas read each fact as an event.
 
+use super::Gauge;
 use crate::host::{Device, Domain, Platform};
 
-/// Its count is the milliseconds for which it was known to hold.
+/// A [`Gauge`] that is 1 while it is known to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fact {
     Strict,
@@ -41,6 +42,11 @@ impl Fact {
 
     pub fn of_event(event: &str) -> Option<Self> {
         Self::EVENTS.into_iter().find(|(_, name)| *name == event).map(|(fact, _)| fact)
+    }
+
+    /// A second's count of this event by the device's description, if it is a fact which that tells.
+    pub fn described(event: &str, device: &Device, platform: Platform) -> Option<f64> {
+        Self::of_event(event)?.holds(device, platform).map(|it| Gauge::from(it).per_second())
     }
 
     /// Whether it holds by the device's description. `None` if that does not tell.
