@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 mod reader;
+mod sample_line;
 mod writer;
 
 pub use super::folder::{Folder, FolderRecorder, Limits};

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use smallvec::SmallVec;
 
-use super::{FORMAT, VERSION, checked};
+use super::{FORMAT, VERSION, checked, sample_line};
 use crate::lines::Lines;
 use crate::wire;
 use model::notice::Notice;
-use model::sample::{Header, Plan, Reading, Sample};
+use model::refill::Refill;
+use model::sample::{Header, Plan, Sample};
 use model::{Error, Result};
 
-/// A reading's two times and its counts.
-type Words = SmallVec<[u64; 10]>;
+const MISMATCH: &str = "this sample's readings do not match its plan";
 
 #[derive(Deserialize)]
 struct Version {
@@ -33,7 +32,8 @@ enum Record {
     Sample {
         start_ns: u64,
         end_ns: u64,
-        readings: Vec<Option<Words>>,
+        /// The two times of each, and then its counts.
+        readings: Vec<Option<Vec<u64>>>,
         #[serde(default)]
         logged: wire::Logged,
     },
@@ -84,6 +84,10 @@ impl RecordingReader {
                         "keep each recording in a file of its own; `compare` takes several",
                     ));
             }
+            if let Some(times) = sample_line::read(self.lines.current(), &mut sample.readings) {
+                sample.logged.clear();
+                return self.complete(sample, times).map(|()| true);
+            }
             match parse(&self.lines) {
                 Ok(Record::Plan(stored)) => {
                     let plan;
@@ -91,17 +95,19 @@ impl RecordingReader {
                     self.plan = Some(Arc::new(checked(plan).map_err(|it| self.lines.error(it))?));
                 }
                 Ok(Record::Sample { start_ns, end_ns, readings, logged }) => {
-                    if start_ns != sample.end_ns || end_ns < start_ns {
-                        return Err(self.lines.error(
-                            "this sample does not start where the last one ended: lines are \
-                             missing, doubled or out of order",
-                        ));
+                    let mut filled = Refill::new(&mut sample.readings);
+                    for reading in &readings {
+                        match reading.as_deref() {
+                            None => filled.copy(None),
+                            Some([enabled_ns, running_ns, counts @ ..]) => {
+                                filled.put(*enabled_ns, *running_ns, counts.iter().copied());
+                            }
+                            Some(_) => return Err(self.lines.error(MISMATCH)),
+                        }
                     }
-                    (sample.start_ns, sample.end_ns, sample.logged) =
-                        (start_ns, end_ns, logged.into());
-                    self.fill(sample, &readings)?;
-                    self.samples += 1;
-                    return Ok(true);
+                    drop(filled);
+                    sample.logged = logged.into();
+                    return self.complete(sample, (start_ns, end_ns)).map(|()| true);
                 }
                 Ok(Record::End { samples }) if samples == self.samples => self.ended = true,
                 Ok(Record::End { samples }) => {
@@ -131,28 +137,29 @@ impl RecordingReader {
             .or_else(|error| if self.lines.was_cut() { Ok(false) } else { Err(error) })
     }
 
-    fn fill(&self, sample: &mut Sample, readings: &[Option<Words>]) -> Result<()> {
-        let plan =
-            self.plan.as_ref().ok_or_else(|| self.lines.error("a sample has no plan before it"))?;
-        let mismatch = || self.lines.error("this sample's readings do not match its plan");
-        if readings.len() != plan.groups.len() {
-            return Err(mismatch());
+    /// Gives a sample that holds the stored readings its times and its plan.
+    fn complete(&mut self, sample: &mut Sample, (start_ns, end_ns): (u64, u64)) -> Result<()> {
+        if start_ns != sample.end_ns || end_ns < start_ns {
+            return Err(self.lines.error(
+                "this sample does not start where the last one ended: lines are missing, doubled \
+                 or out of order",
+            ));
         }
-        sample.plan = plan.clone();
-        sample.readings.resize(readings.len(), None);
-        for ((reading, words), kept) in sample.readings.iter_mut().zip(readings).zip(&self.kept) {
-            match words.as_deref() {
-                None => *reading = None,
-                Some([enabled_ns, running_ns, counts @ ..]) if counts.len() == kept.len() => {
-                    let reading: &mut Reading = reading.get_or_insert_default();
-                    (reading.enabled_ns, reading.running_ns) = (*enabled_ns, *running_ns);
-                    reading.counts.clear();
-                    let counts = counts.iter().zip(kept).filter(|(_, is_kept)| **is_kept);
-                    reading.counts.extend(counts.map(|(count, _)| count));
-                }
-                Some(_) => return Err(mismatch()),
+        (sample.start_ns, sample.end_ns) = (start_ns, end_ns);
+        sample.plan =
+            self.plan.clone().ok_or_else(|| self.lines.error("a sample has no plan before it"))?;
+        if sample.readings.len() != self.kept.len() {
+            return Err(self.lines.error(MISMATCH));
+        }
+        for (reading, kept) in sample.readings.iter_mut().zip(&self.kept) {
+            let Some(reading) = reading else { continue };
+            if reading.counts.len() != kept.len() {
+                return Err(self.lines.error(MISMATCH));
             }
+            let mut kept = kept.iter();
+            reading.counts.retain(|_| kept.next() == Some(&true));
         }
+        self.samples += 1;
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{FORMAT, VERSION};
+use super::{FORMAT, VERSION, sample_line};
 use crate::wire;
 use model::sample::{Header, Plan, Sample};
 
@@ -46,24 +46,7 @@ impl<W: Write> Recorder<W> {
             line.extend(b"}\n");
             self.plan = Some(sample.plan.clone());
         }
-        let Sample { start_ns, end_ns, readings, .. } = sample;
-        write!(line, r#"{{"sample":{{"start_ns":{start_ns},"end_ns":{end_ns},"readings":["#)?;
-        for (position, reading) in readings.iter().enumerate() {
-            line.extend((position > 0).then_some(b','));
-            let Some(reading) = reading else {
-                line.extend(b"null");
-                continue;
-            };
-            write!(line, "[{},{}", reading.enabled_ns, reading.running_ns)?;
-            reading.counts.iter().try_for_each(|count| write!(line, ",{count}"))?;
-            line.push(b']');
-        }
-        line.push(b']');
-        if !sample.logged.is_empty() {
-            line.extend(br#","logged":"#);
-            serde_json::to_writer(&mut *line, &wire::Logged::from(&sample.logged))?;
-        }
-        line.extend(b"}}");
+        sample_line::write(line, sample)?;
         self.samples += 1;
         self.end_line()
     }
