@@ -163,9 +163,12 @@ impl Graph {
         root: Id,
         mut replace: impl FnMut(Id) -> Option<Input>,
     ) -> Option<Formula> {
-        let (mut inputs, mut nodes) = (Vec::new(), Vec::new());
-        let mut placed: HashMap<Id, u32> = HashMap::with_capacity(16);
-        let mut pending = vec![(root, false)];
+        let Step { size, depth, .. } = self.step(root);
+        let size = size.min(64) as usize;
+        let (mut inputs, mut nodes) = (Vec::with_capacity(size / 2), Vec::with_capacity(size));
+        let mut placed: HashMap<Id, u32> = HashMap::with_capacity(size);
+        let mut pending = Vec::with_capacity(2 * depth.min(64) as usize + 1);
+        pending.push((root, false));
         while let Some((id, has_operands_placed)) = pending.pop() {
             let node = self.step(id).node;
             if has_operands_placed {

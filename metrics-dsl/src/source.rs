@@ -112,12 +112,15 @@ pub fn is_control(c: char) -> bool {
 }
 
 fn first_control(text: &str) -> Option<(usize, char)> {
-    // A fold, unlike a search, is vectorised, and nearly every file is plain ASCII.
-    let plain = |byte: u8| (b' '..=b'~').contains(&byte) | (byte == b'\n');
-    if text.bytes().fold(true, |all, byte| all & plain(byte)) {
-        return None;
-    }
-    text.char_indices().find(|&(_, c)| is_control(c) && !matches!(c, '\t' | '\n' | '\r'))
+    const CHUNK: usize = 256;
+    // A fold, unlike a search, is vectorised, and nearly all of a file is plain ASCII.
+    let plain =
+        |byte: u8| (byte.wrapping_sub(b' ') <= b'~' - b' ') | (byte == b'\n') | (byte == b'\t');
+    let chunks = (0..).step_by(CHUNK).zip(text.as_bytes().chunks(CHUNK));
+    let odd = chunks.filter(|(_, chunk)| !chunk.iter().fold(true, |all, byte| all & plain(*byte)));
+    let offsets = odd.flat_map(|(start, chunk)| start..start + chunk.len());
+    let mut chars = offsets.filter_map(|at| Some((at, text.get(at..)?.chars().next()?)));
+    chars.find(|&(_, c)| is_control(c) && !matches!(c, '\t' | '\n' | '\r'))
 }
 
 /// A stretch of a source. What is built through the Rust API has none.

@@ -55,15 +55,18 @@ pub fn find(paths: &[PathBuf]) -> Result<Found> {
 
     let (mut texts, mut seen) = (Vec::new(), HashSet::new());
     let mut folders: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
-    for file in files {
-        // Not the file's own real path: in perf's tree, models share files through links.
-        let parent = file.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
+    for siblings in files.chunk_by(|a, b| a.parent() == b.parent()) {
+        // Not a file's own real path: in perf's tree, models share files through links.
+        let parent = siblings[0].parent().filter(|it| !it.as_os_str().is_empty());
+        let parent = parent.unwrap_or(".".as_ref());
         let folder = parent.canonicalize().context(|| cannot_read(parent))?;
-        if !seen.insert(folder.join(file.file_name().unwrap_or_default())) {
-            continue;
+        let real = |file: &Path| folder.join(file.file_name().unwrap_or_default()).into_os_string();
+        let new = siblings.iter().filter(|file| seen.insert(real(file))).cloned();
+        let (json, others): (Vec<_>, Vec<_>) = new.partition(|file| has_extension(file, "json"));
+        texts.extend(others);
+        if !json.is_empty() {
+            folders.entry(folder).or_default().extend(json);
         }
-        if has_extension(&file, "json") { folders.entry(folder).or_default() } else { &mut texts }
-            .push(file);
     }
     let folders = folders.into_iter().map(|(path, files)| {
         let is_whole = walked.iter().any(|root| path.starts_with(root));
@@ -96,7 +99,7 @@ pub fn list(folder: &Path) -> Result<Vec<PathBuf>> {
         .filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."))
         .map(|entry| entry.path())
         .collect();
-    paths.sort();
+    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
     Ok(paths)
 }
 

@@ -1,5 +1,6 @@
 //! An entry's event, and its encoding.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use super::entry::Entry;
@@ -27,7 +28,8 @@ const TERMS: [(Key, &str); 13] = [
 pub(super) fn read(entry: &Entry, models: Models) -> Result<Option<(EventDef, Span)>, Diagnostic> {
     let Some(field) = entry.filled(Key::EventName) else { return Ok(None) };
     let name = field.text().to_ascii_lowercase();
-    let pmu = pmu_of_unit(entry.text(Key::Unit).as_deref());
+    let unit = entry.text(Key::Unit);
+    let pmu = pmu_of_unit(unit.as_deref());
     let is_named = [Key::LegacyConfigCode, Key::LegacyCacheCode]
         .into_iter()
         .any(|key| entry.field(key).is_some());
@@ -38,7 +40,7 @@ pub(super) fn read(entry: &Entry, models: Models) -> Result<Option<(EventDef, Sp
         encoding(entry, &pmu)?
     };
     let event = EventDef {
-        path: [&pmu, "::", &name].concat().into(),
+        path: [&*pmu, "::", &name].concat().into(),
         name: name.into(),
         description: entry.text(Key::BriefDescription).unwrap_or_default().into_owned().into(),
         models,
@@ -51,8 +53,8 @@ pub(super) fn read(entry: &Entry, models: Models) -> Result<Option<(EventDef, Sp
 }
 
 /// The PMU that a `Unit` stands for.
-pub(crate) fn pmu_of_unit(unit: Option<&str>) -> String {
-    let Some(unit) = unit else { return "cpu".to_owned() };
+pub(crate) fn pmu_of_unit(unit: Option<&str>) -> Cow<'_, str> {
+    let Some(unit) = unit else { return "cpu".into() };
     let name = match unit {
         "L3PMC" => "amd_l3",
         "DFPMC" => "amd_df",
@@ -73,9 +75,9 @@ pub(crate) fn pmu_of_unit(unit: Option<&str>) -> String {
         {
             unit
         }
-        _ => return ["uncore_", &unit.to_ascii_lowercase()].concat(),
+        _ => return ["uncore_", &unit.to_ascii_lowercase()].concat().into(),
     };
-    name.to_owned()
+    name.into()
 }
 
 fn encoding(entry: &Entry, pmu: &str) -> Result<Option<String>, Diagnostic> {

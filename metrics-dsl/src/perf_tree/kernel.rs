@@ -129,7 +129,7 @@ impl Definitions {
             _ => line.architecture(),
         };
         let unit = metric.perf_keys.iter().filter(|(key, _)| key == "Unit");
-        let unit = unit.map(|(_, unit)| crate::perf_json::pmu_of_unit(Some(unit)));
+        let unit = unit.map(|(_, unit)| crate::perf_json::pmu_of_unit(Some(unit)).into_owned());
         // `has_event` makes a formula portable, whatever else it names.
         let needed = metric.all_events().filter(|event| !metric.formula.asks_about(event));
         let pmus = needed.filter_map(|event| {

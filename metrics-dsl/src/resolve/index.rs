@@ -1,12 +1,26 @@
 //! A table of names, for events, PMUs and definitions.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
+use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
 /// Positions by name, in any letter case.
 #[derive(Default)]
-pub(super) struct Index(HashMap<Box<str>, Positions>);
+pub(super) struct Index {
+    /// One after another, in lower case, since a model of perf's has thousands.
+    names: String,
+    table: HashTable<Entry>,
+    hasher: RandomState,
+}
+
+struct Entry {
+    hash: u64,
+    name: Range<usize>,
+    positions: Positions,
+}
 
 /// Nearly every name has one, which needs no allocation.
 enum Positions {
@@ -25,24 +39,34 @@ impl Positions {
 
 impl Index {
     pub fn get(&self, name: &str) -> &[usize] {
-        self.0.get(&*lower(name)).map_or(&[], Positions::all)
+        let name = lower(name);
+        let is_it = |entry: &Entry| self.names[entry.name.clone()] == name;
+        self.table.find(self.hasher.hash_one(&*name), is_it).map_or(&[], |it| it.positions.all())
     }
 
     pub fn add(&mut self, name: &str, position: usize) {
-        let add = |positions: &mut Positions| match positions {
-            Positions::One([first]) => *positions = Positions::Several(vec![*first, position]),
-            Positions::Several(all) => all.push(position),
-        };
-        self.0.entry(lower(name).into()).and_modify(add).or_insert(Positions::One([position]));
+        let (Self { names, table, hasher }, name) = (self, lower(name));
+        let hash = hasher.hash_one(&*name);
+        match table.find_mut(hash, |it| names[it.name.clone()] == name).map(|it| &mut it.positions)
+        {
+            Some(Positions::Several(all)) => all.push(position),
+            Some(one) => *one = Positions::Several([one.all(), &[position]].concat()),
+            None => {
+                names.push_str(&name);
+                let (name, positions) =
+                    (names.len() - name.len()..names.len(), Positions::One([position]));
+                table.insert_unique(hash, Entry { hash, name, positions }, |it| it.hash);
+            }
+        }
     }
 
     pub fn reserve(&mut self, names: usize) {
-        self.0.reserve(names);
+        self.table.reserve(names, |entry| entry.hash);
     }
 
     /// The first position of each name, sorted so that messages do not vary from run to run.
     pub fn positions(&self) -> impl Iterator<Item = usize> {
-        let mut positions: Vec<usize> = self.0.values().map(|it| it.all()[0]).collect();
+        let mut positions: Vec<usize> = self.table.iter().map(|it| it.positions.all()[0]).collect();
         positions.sort_unstable();
         positions.into_iter()
     }

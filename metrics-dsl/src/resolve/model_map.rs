@@ -1,6 +1,8 @@
 //! The models that a compilation knows, and those of them that it must tell apart.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use crate::model::{Head, Member};
 use crate::report::Report;
@@ -43,7 +45,7 @@ impl ModelMap {
                 report.duplicate(Rules::default(), (&name, span), (&name, earlier));
             }
         }
-        let mut seen = HashSet::new();
+        let mut seen = HashSet::default();
         let lines = (declared.iter().map(|(line, _)| line))
             .chain(perf.iter().filter_map(|json| json.folder.as_ref()))
             .chain(tree.into_iter().flat_map(PerfTree::cpus))
