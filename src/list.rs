@@ -12,7 +12,6 @@ use view::fit::wrapped;
 
 const WIDTH: usize = 80;
 
-/// List the metrics, or explain some
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   metric-eval list

@@ -167,7 +167,7 @@ impl Context {
     /// Starts counting from now.
     pub fn start(&mut self, shared: &Shared<'_>) {
         let now = shared.kernel.now();
-        let starts_at_exec = self.groups.place() == Place::Command;
+        let starts_at_exec = self.groups.place == Place::Command;
         self.groups.window_start = Some(now);
         self.groups.list.iter_mut().for_each(|group| group.begin(now, starts_at_exec));
         self.devices.follower_mut().into_iter().for_each(|follower| follower.tracker.start(now));
@@ -188,8 +188,7 @@ impl Context {
     /// Does what is due at `due`.
     pub fn advance(&mut self, due: Instant, shared: &mut Shared<'_>) -> Result<()> {
         if self.multiplexer.slice_end().is_some_and(|end| end <= due) {
-            let now = shared.kernel.now();
-            self.multiplexer.end_slice(&mut self.groups, self.devices.follower_mut(), now);
+            self.multiplexer.end_slice(&mut self.groups, self.devices.follower_mut(), shared);
             if self.follow(Follower::end_slice, shared)? == Change::None {
                 self.multiplexer.next_slice(&mut self.groups, self.devices.follower_mut(), shared);
             }

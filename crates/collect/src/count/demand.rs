@@ -19,8 +19,9 @@ pub(super) struct Demand {
     /// The events on this PMU of each formula, which belong in one group, and its metric's name
     /// if it has one.
     pub formulas: Vec<(Option<String>, Events)>,
-    /// The events that delay a device.
-    costs: Events,
+    /// The events that devices are ranked by: those that delay one, and of those the ones that a
+    /// verdict rests on, if there are any.
+    pub costs: Events,
     /// Those that a finding of an IOMMU as a whole reads.
     pub for_verdict: Events,
     /// Whether alerts will judge the counts, so that those need counters even without devices.
@@ -75,6 +76,12 @@ impl Demand {
             }
             for (demand, events) in wanted {
                 demands[demand].formulas.push((metric.map(|it| it.name.to_string()), events));
+            }
+        }
+        for Self { costs, unattributable, for_verdict, .. } in &mut demands {
+            costs.retain(|event| !unattributable.contains(event));
+            if !costs.is_disjoint(for_verdict) {
+                costs.retain(|event| for_verdict.contains(event));
             }
         }
         (demands, gaps)
@@ -134,10 +141,10 @@ impl Demand {
         metrics.map(|(_, events)| events.len()).max().unwrap_or(0)
     }
 
-    /// The costs that devices are ranked by: those that a verdict rests on, if there are any.
-    pub fn ranking_costs(&self) -> Events {
-        let costs = &self.costs - &self.unattributable;
-        Some(&costs & &self.for_verdict).filter(|it| !it.is_empty()).unwrap_or(costs)
+    /// The cost that a verdict rests on, if one is to be given.
+    pub fn proof(&self) -> Option<usize> {
+        let cost = self.costs.first().copied();
+        cost.filter(|cost| self.is_for_diagnosis && self.for_verdict.contains(cost))
     }
 
     /// The groups that count `events` on `capacity` counters. Those in `own` have counters of their

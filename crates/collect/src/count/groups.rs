@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -32,7 +31,9 @@ pub(super) struct Groups {
     pub driver: &'static Driver,
     /// Its `perf_event_attr.type`.
     pmu_type: u32,
-    cgroup_folder: Option<Arc<File>>,
+    pub place: Place,
+    /// Keeps the descriptor of [`Place::Cgroup`] open.
+    _cgroup_folder: Option<Arc<File>>,
     pub refused: BTreeMap<usize, OpenError>,
     pub user_only: bool,
     /// How many counters were free when that was last tried.
@@ -45,12 +46,18 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub fn new(source: Source, pmu_type: u32, cgroup_folder: Option<Arc<File>>) -> Self {
+    pub fn new(
+        source: Source,
+        pmu_type: u32,
+        place: Place,
+        cgroup_folder: Option<Arc<File>>,
+    ) -> Self {
         Self {
             driver: source.driver(),
             source,
             pmu_type,
-            cgroup_folder,
+            place,
+            _cgroup_folder: cgroup_folder,
             refused: BTreeMap::new(),
             user_only: false,
             capacity: 0,
@@ -62,20 +69,6 @@ impl Groups {
 
     pub fn layout<'a>(&'a self, filters: Filters<'a>) -> Layout<'a> {
         Layout { filters, refused: &self.refused, capacity: self.capacity }
-    }
-
-    pub fn place(&self) -> Place {
-        match self.source.target {
-            Target::Cpu(cpu) | Target::Uncore(cpu) | Target::Merged(cpu) | Target::Cpus(cpu) => {
-                Place::Cpu(cpu)
-            }
-            Target::Cgroup(cpu) => {
-                Place::Cgroup(self.cgroup_folder.as_ref().map_or(-1, AsRawFd::as_raw_fd), cpu)
-            }
-            Target::Probe | Target::Host => Place::Alone(0),
-            Target::Task(0) => Place::Command,
-            Target::Task(thread) => Place::Thread(thread),
-        }
     }
 
     pub fn is_task(&self) -> bool {
@@ -143,7 +136,7 @@ impl Groups {
             events.iter().map(|it| self.attr(*it, Config::default(), shared.demand)).cycle();
         let mut attrs = Vec::from_iter(attrs.take(useful.min(MOST_CAPACITY)));
         attrs.iter_mut().for_each(|attr| attr.set_pinned(1));
-        let place = match self.place() {
+        let place = match self.place {
             // Their counters run only while their tasks do.
             Place::Command | Place::Thread(_) => Place::Alone(0),
             Place::Cgroup(_, cpu) => Place::Cpu(cpu),
@@ -192,7 +185,7 @@ impl Groups {
                     self.refused.insert(event, OpenError::no_cgroup_controller());
                 }
                 // A core PMU refuses at once a group that could never fit.
-                _ if failure.position > 0 && opens_alone(self.place()) => {
+                _ if failure.position > 0 && opens_alone(self.place) => {
                     self.capacity = failure.position;
                 }
                 _ => {
@@ -241,7 +234,7 @@ impl Groups {
                 Vec::from_iter(events.iter().map(|event| self.attr(*event, filter, demand)));
             // Without a period, a run reads such counters only if the dummy event shows a wait.
             let with_dummy = self.driver.stop_to_read && shared.period.is_none();
-            let counters = shared.kernel.open(&attrs, self.place(), with_dummy);
+            let counters = shared.kernel.open(&attrs, self.place, with_dummy);
             let blamed = |position| events.iter().nth(position).copied().unwrap_or_default();
             let mut counters = counters.map_err(|failure| (blamed(failure.position), failure))?;
             for (position, event) in events.iter().enumerate() {

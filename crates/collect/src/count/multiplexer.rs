@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::context::Shared;
+use super::demand::Demand;
 use super::follower::{Follower, Round};
 use super::group::{OpenGroup, Schedule};
 use super::groups::Groups;
@@ -14,7 +15,7 @@ use model::host::PciAddress;
 /// still while the IOMMU is quiet.
 const LONGEST: Duration = Duration::from_millis(23);
 const LONGEST_FOLLOWING: Duration = Duration::from_millis(100);
-const LONGEST_QUIET: Duration = Duration::from_millis(250);
+const LONGEST_QUIET: Duration = Duration::from_millis(500);
 
 /// The first slices are shorter by this factor, so that a short run sees every group too.
 const FIRST_FRACTION: u32 = 23;
@@ -50,14 +51,16 @@ struct Weights {
 }
 
 impl Weights {
-    fn of(follower: Option<&Follower>) -> Self {
+    fn of(follower: Option<&Follower>, demand: &Demand) -> Self {
         let tracker = follower.map(|follower| &follower.tracker);
+        let suspect = tracker.and_then(|tracker| tracker.prime_suspect());
+        let proof = tracker.and(demand.proof());
         Self {
-            suspect: tracker.and_then(|tracker| tracker.prime_suspect()),
+            suspect: suspect.map(|device| device.address),
             devices: tracker.map_or(0, |tracker| tracker.devices().len() as u32),
             is_search_waiting: tracker.is_some_and(|tracker| tracker.is_search_waiting()),
-            proof: tracker.and_then(|tracker| tracker.proof()),
-            needs_proof: tracker.is_some_and(|tracker| tracker.needs_proof()),
+            proof,
+            needs_proof: proof.is_some() && suspect.is_some_and(|device| device.needs_proof()),
         }
     }
 
@@ -87,9 +90,16 @@ impl Multiplexer {
     }
 
     /// Books the time of the slice under way to whatever ran in it.
-    pub fn end_slice(&self, groups: &mut Groups, follower: Option<&mut Follower>, now: Instant) {
-        let Some(length) = self.slice.map(|slice| now - slice.began) else { return };
-        let weights = Weights::of(follower.as_deref());
+    pub fn end_slice(
+        &self,
+        groups: &mut Groups,
+        follower: Option<&mut Follower>,
+        shared: &Shared<'_>,
+    ) {
+        let Some(length) = self.slice.map(|slice| shared.kernel.now() - slice.began) else {
+            return;
+        };
+        let weights = Weights::of(follower.as_deref(), shared.demand);
         for group in groups.sliced().filter(|group| group.is_running()) {
             group.served += length / weights.group(group);
         }
@@ -125,9 +135,10 @@ impl Multiplexer {
         let room = groups.shared_counters();
         let mut length = slice_length(groups, follower.as_deref(), now - planned, shared.period);
         // Late wake-ups can put a group seconds ahead of a search. It still needs a count in each
-        // interval, but to go first in every one would keep step with periodic traffic.
+        // interval, but to go first in every one would keep step with any periodic traffic.
         let half_way = groups.window_start.zip(shared.period).map(|(start, it)| start + it / 2);
-        let is_late = half_way.is_some_and(|half_way| half_way <= now);
+        let is_quiet = follower.as_ref().is_some_and(|follower| follower.tracker.is_quiet());
+        let is_late = is_quiet || half_way.is_some_and(|half_way| half_way <= now);
         let turn = |group: &OpenGroup| (!is_late || group.has_had_time(), group.served);
         let is_next = |round: &Round, least| (true, round.served) <= least;
         match (follower.and_then(Follower::round), groups.sliced().map(|it| turn(it)).min()) {
@@ -165,28 +176,27 @@ impl Multiplexer {
     }
 }
 
-/// Short enough for each group to run about twice in an interval.
+/// Short enough for the groups to go round about twice in an interval. One of little weight still
+/// has a slice in each, since it goes first from half-way.
 fn slice_length(
     groups: &Groups,
     follower: Option<&Follower>,
     so_far: Duration,
     period: Option<Duration>,
 ) -> Duration {
-    let (weights, room) = (Weights::of(follower), groups.shared_counters());
-    let share = |group: &OpenGroup| {
-        let weight = weights.group(group).min(SUSPECT_WEIGHT);
-        f64::from(weight) / (room / group.events.len().max(1)).max(1) as f64
-    };
+    let room = groups.shared_counters();
+    let share = |group: &OpenGroup| 1.0 / (room / group.events.len().max(1)).max(1) as f64;
     let slices: f64 = groups.list.iter().filter(|group| group.is_sliced()).map(share).sum();
     let slices = (slices.ceil() as u32).max(1);
-    let longest = match follower {
-        Some(follower) if follower.tracker.is_quiet() => LONGEST_QUIET,
-        Some(_) => LONGEST_FOLLOWING,
-        None => LONGEST,
+    let (longest, in_a_period) = match follower {
+        // With nothing to estimate, once round is enough.
+        Some(follower) if follower.tracker.is_quiet() => (LONGEST_QUIET, 2 * (slices - 1).max(1)),
+        Some(_) => (LONGEST_FOLLOWING, 2 * slices),
+        None => (LONGEST, 2 * slices),
     };
-    let twice_a_period = period.unwrap_or(Duration::from_secs(1)) / (2 * slices);
+    let by_period = period.unwrap_or(Duration::from_secs(1)) / in_a_period;
     let ramp = (so_far / (4 * slices)).max(longest / FIRST_FRACTION);
-    twice_a_period.min(ramp).clamp(LONGEST / FIRST_FRACTION, longest)
+    by_period.min(ramp).clamp(LONGEST / FIRST_FRACTION, longest)
 }
 
 /// Factors between 0.5 and 1.5. Slices of one length would keep step with periodic traffic.

@@ -1,8 +1,11 @@
 //! Where a session's events are opened.
 
+use std::os::fd::AsRawFd;
+
 use super::context::{Context, Devices};
 use super::follower::Follower;
 use super::groups::Groups;
+use super::kernel::Place;
 use super::tracker::{CountedDevice, Tracker};
 use super::{Session, Subject, Traffic};
 use crate::event::{Instance, Reach, Resolver};
@@ -21,8 +24,11 @@ impl Session {
 
     /// A context for each CPU or thread of the subject.
     pub(super) fn core_contexts(&self) -> Vec<Context> {
-        let on_cpu = |cpu: &Cpu| (Target::Cpu(cpu.id), cpu.location);
-        let on_thread = |thread: &u32| (Target::Task(*thread), Location::default());
+        let on_cpu = |cpu: &Cpu| (Target::Cpu(cpu.id), Place::Cpu(cpu.id), cpu.location);
+        let on_thread = |&thread: &u32| {
+            let place = if thread == 0 { Place::Command } else { Place::Thread(thread) };
+            (Target::Task(thread), place, Location::default())
+        };
         let targets: Vec<_> = match &self.request.subject {
             Subject::System => self.cpus.iter().map(on_cpu).collect(),
             Subject::Cpus(list) => {
@@ -34,11 +40,11 @@ impl Session {
         let mut contexts = Vec::new();
         for (demand, instance) in self.instances() {
             let Reach::Core(reach) = &instance.reach else { continue };
-            for (target, location) in &targets {
+            for (target, place, location) in &targets {
                 if !matches!((target, reach), (Target::Cpu(cpu), Some(cpus)) if !cpus.contains(*cpu))
                 {
                     let source = Source::new(&instance.name, *target, *location);
-                    contexts.extend(self.divide_tasks(demand, source, instance.kind));
+                    contexts.extend(self.divide_tasks(demand, source, instance.kind, *place));
                 }
             }
         }
@@ -46,9 +52,15 @@ impl Session {
     }
 
     /// The contexts of one CPU or thread: its own, or one for each cgroup, or both.
-    fn divide_tasks(&self, demand: usize, mut source: Source, pmu_type: u32) -> Vec<Context> {
-        let context = |source, folder| {
-            Context::new(demand, Groups::new(source, pmu_type, folder), Devices::NONE)
+    fn divide_tasks(
+        &self,
+        demand: usize,
+        mut source: Source,
+        pmu_type: u32,
+        place: Place,
+    ) -> Vec<Context> {
+        let context = |source, place, folder| {
+            Context::new(demand, Groups::new(source, pmu_type, place, folder), Devices::NONE)
         };
         let mut contexts = Vec::new();
         match source.target {
@@ -58,12 +70,16 @@ impl Session {
             Target::Cpu(cpu) => contexts.extend(self.cgroups.iter().map(|found| {
                 let (target, cgroup) = (Target::Cgroup(cpu), Some(found.cgroup.clone().into()));
                 let source = Source { target, cgroup, ..source.clone() };
-                context(source, Some(found.folder.clone()))
+                context(
+                    source,
+                    Place::Cgroup(found.folder.as_raw_fd(), cpu),
+                    Some(found.folder.clone()),
+                )
             })),
             _ => {}
         }
         if self.request.cgroups.as_ref().is_none_or(|query| query.always_on) {
-            contexts.insert(0, context(source, None));
+            contexts.insert(0, context(source, place, None));
         }
         contexts
     }
@@ -86,7 +102,7 @@ impl Session {
                     Some(_) => self.devices(&instance.name, iommu.map_or(&[], |it| &it.devices)),
                     None => Some(Devices::NONE),
                 };
-                let mut groups = Groups::new(source, instance.kind, None);
+                let mut groups = Groups::new(source, instance.kind, Place::Cpu(cpu), None);
                 let events = self.demands[demand].events.iter().enumerate();
                 groups.refused.extend(
                     events.filter_map(|(at, event)| {

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use metrics_dsl::finding::DEFAULT_MIN_RATE;
 
 use super::demand::Demand;
-use super::pack::Events;
 use super::search::{Filter, Progress, Search};
 use crate::event::DeviceIds;
 use model::host::PciAddress;
@@ -89,6 +88,11 @@ impl CountedDevice {
         Self { address, found, last_active: found, rate: 0.0, cost: 0.0, seconds: [0.0; 2] }
     }
 
+    /// Whether its cost must be counted for most of the time, to prove a finding.
+    pub fn needs_proof(&self) -> bool {
+        self.cost > LIKELY_SHARE * self.rate && self.cost < PLAIN_COST
+    }
+
     fn outranks(&self, other: &Self) -> bool {
         match self.cost + other.cost {
             0.0 => self.rate > HYSTERESIS * other.rate,
@@ -131,8 +135,6 @@ pub(super) struct Tracker {
     unexplained: f64,
     /// When a check last saw a count, or else when counting began.
     last_active: Instant,
-    /// The cost that a verdict rests on, if one is to be given.
-    proof: Option<usize>,
 }
 
 impl Tracker {
@@ -158,7 +160,6 @@ impl Tracker {
             translations: 0.0,
             unexplained: 0.0,
             last_active: now,
-            proof: None,
         }
     }
 
@@ -185,29 +186,14 @@ impl Tracker {
 
     /// The device with the most cost, weighed by how much of its traffic pays it. A large device
     /// that seldom misses is less likely to have a finding than a small one that always does.
-    pub fn prime_suspect(&self) -> Option<PciAddress> {
+    pub fn prime_suspect(&self) -> Option<&CountedDevice> {
         let weight = |it: &CountedDevice| it.cost * (it.cost / it.rate.max(1.0)).min(1.0).powi(2);
         let devices = self.devices.iter();
-        let first =
-            devices.max_by(|a, b| weight(a).total_cmp(&weight(b)).then(a.rate.total_cmp(&b.rate)));
-        first.map(|device| device.address)
+        devices.max_by(|a, b| weight(a).total_cmp(&weight(b)).then(a.rate.total_cmp(&b.rate)))
     }
 
     pub fn is_search_waiting(&self) -> bool {
         self.searched > STEADY_SEARCH
-    }
-
-    pub fn proof(&self) -> Option<usize> {
-        self.proof
-    }
-
-    /// Whether the prime suspect's cost must be counted for most of the time, to prove a finding.
-    pub fn needs_proof(&self) -> bool {
-        let is_likely =
-            |it: &CountedDevice| it.cost > LIKELY_SHARE * it.rate && it.cost < PLAIN_COST;
-        let suspect = self.prime_suspect();
-        self.proof.is_some()
-            && self.devices.iter().any(|it| Some(it.address) == suspect && is_likely(it))
     }
 
     pub fn listed(&self) -> &[PciAddress] {
@@ -258,12 +244,7 @@ impl Tracker {
 
     /// Takes in the rates since the last check.
     pub fn weigh(&mut self, rates: Rates<'_>, demand: &Demand, now: Instant) {
-        let costs = demand.ranking_costs();
-        self.proof = costs
-            .intersection(&demand.for_verdict)
-            .next()
-            .copied()
-            .filter(|_| demand.is_for_diagnosis);
+        let costs = &demand.costs;
         let rate = |device, event| rates(device, event).map(Rate::per_second);
         let highest =
             |device| (0..demand.events.len()).filter_map(|it| rate(device, it)).reduce(f64::max);
@@ -272,8 +253,8 @@ impl Tracker {
             let cost = costs.iter().filter_map(|event| rate(own, *event)).reduce(|a, b| a + b);
             let counted = |event| rates(own, event).map(|it| it.seconds);
             let cost = cost.zip(costs.iter().find_map(|event| counted(*event)));
-            let all =
-                highest(own).zip((0..demand.events.len()).filter_map(counted).reduce(f64::max));
+            let highest = highest(own);
+            let all = highest.zip((0..demand.events.len()).filter_map(counted).reduce(f64::max));
             // A pause between two bursts, or a look of a few milliseconds, must not cost a device its place.
             let means = [(&mut device.rate, all), (&mut device.cost, cost)];
             for ((mean, new), old) in means.into_iter().zip(&mut device.seconds) {
@@ -283,7 +264,7 @@ impl Tracker {
                     *mean += (new - *mean) * seconds / *old;
                 }
             }
-            if highest(own) > Some(0.0) {
+            if highest > Some(0.0) {
                 device.last_active = Some(now);
                 self.last_active = now;
             }
@@ -301,7 +282,7 @@ impl Tracker {
         self.translations = total.map_or(0.0, Rate::per_second);
         self.check_period = (3 * self.check_period).min(CHECK_PERIOD);
 
-        let (lead, rate) = self.lead(rates, demand, &demand.ranking_costs())?;
+        let (lead, rate) = self.lead(rates, demand)?;
         if now < self.next_search && rate <= HYSTERESIS * self.unexplained {
             return None;
         }
@@ -311,7 +292,8 @@ impl Tracker {
 
     /// An event of which the IOMMU has clearly more than its followed devices, and how many more
     /// each second. While there is room, any device is wanted. After that, only a costlier one.
-    fn lead(&self, rates: Rates<'_>, demand: &Demand, costs: &Events) -> Option<(Lead, f64)> {
+    fn lead(&self, rates: Rates<'_>, demand: &Demand) -> Option<(Lead, f64)> {
+        let costs = &demand.costs;
         let found = || self.devices.iter().filter(|device| device.found.is_some());
         let least = |of: fn(&CountedDevice) -> f64| found().map(of).fold(f64::INFINITY, f64::min);
         let is_full = found().count() >= self.most;

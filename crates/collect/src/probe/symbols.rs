@@ -36,9 +36,20 @@ const FUNCTIONS: [(Work, &str); 6] = [
 /// An address in `/proc/kallsyms` has as many hexadecimal digits.
 const DIGITS: usize = 2 * size_of::<usize>();
 
-/// The addresses of the functions that matter, in order.
+/// The size of the table that rules addresses out: an entry for each KiB, and round again.
+const BLOCKS: usize = 1 << 15;
+
 #[derive(Debug)]
-pub(super) struct Symbols(Vec<(Range<u64>, Work)>);
+pub(super) struct Symbols {
+    /// The addresses of the functions that matter, in order.
+    ranges: Vec<(Range<u64>, Work)>,
+    /// By [`block`], whether one of them may be there. That spares nearly every frame a search.
+    may_hold: Box<[bool; BLOCKS]>,
+}
+
+fn block(address: u64) -> usize {
+    (address >> 10) as usize % BLOCKS
+}
 
 impl Symbols {
     /// Reads `/proc/kallsyms` up to the modules, before which it is in order. `None` if it hides
@@ -74,15 +85,22 @@ impl Symbols {
             }
             line.clear();
         }
-        (!ranges.is_empty()).then_some(Self(ranges))
+        let mut may_hold = Box::new([false; BLOCKS]);
+        for (range, _) in &ranges {
+            let addresses = range.clone().step_by(1 << 10).take(BLOCKS).chain([range.end - 1]);
+            addresses.for_each(|address| may_hold[block(address)] = true);
+        }
+        (!ranges.is_empty()).then_some(Self { ranges, may_hold })
     }
 
     /// Counts one sample. One in user space has no kernel addresses.
     pub fn count(&self, chain: impl Iterator<Item = u64>, counts: &mut Counts) {
         let work_at = |address: u64| {
-            let (range, work) = self.0.get(self.0.partition_point(|it| it.0.end <= address))?;
+            let (range, work) =
+                self.ranges.get(self.ranges.partition_point(|it| it.0.end <= address))?;
             range.contains(&address).then_some(1 << *work as u8)
         };
+        let chain = chain.filter(|address| self.may_hold[block(*address)]);
         let seen: u8 = chain.filter_map(work_at).fold(0, |seen, work| seen | work);
         let is_in = |work: Work| seen & 1 << work as u8 != 0;
         let [map, unmap, iova] = [Work::Map, Work::Unmap, Work::Iova].map(is_in);
@@ -125,6 +143,14 @@ mod tests {
             symbols.count(chain.iter().copied(), &mut counts);
             assert_eq!(counts, expected, "{chain:x?}");
         }
+    }
+
+    #[test]
+    fn all_of_a_long_function_counts() {
+        let symbols = symbols("3f0 T dma_map_sg_attrs\nc10 T other").unwrap();
+        let mut counts = Counts::default();
+        (0..0x1000).for_each(|address| symbols.count([address].into_iter(), &mut counts));
+        assert_eq!(counts, [0x1000, 0x820, 0x820, 0, 0]);
     }
 
     #[test]
