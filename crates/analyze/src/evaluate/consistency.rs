@@ -103,11 +103,15 @@ impl Consistency {
             }
         }
         for row in rows {
-            row.inconsistency = self.inconsistency(row, &metrics[row.metric]);
+            let broken = self.inconsistency(row, &metrics[row.metric]);
+            // Counting references is slow, and most rows stay as they were.
+            if broken.map(Arc::as_ptr) != row.inconsistency.as_ref().map(Arc::as_ptr) {
+                row.inconsistency = broken.cloned();
+            }
         }
     }
 
-    fn inconsistency(&mut self, row: &Row, metric: &MetricDef) -> Option<Arc<str>> {
+    fn inconsistency(&mut self, row: &Row, metric: &MetricDef) -> Option<&Arc<str>> {
         let Self { relations, counts, steps, .. } = self;
         let (value, checks) = (row.value.ok()?, &self.checks[row.metric]);
         let mut bounds = |formula: &Formula, count: &dyn Fn(usize, &str) -> Option<Count>| {
@@ -132,7 +136,7 @@ impl Consistency {
             let right = bounds(&definition.right, &|at, _| in_scope(slots[1][at]?));
             let gap = left.after(BinaryOp::Sub, right);
             if !definition.comparison.allows(gap.low, gap.high) {
-                return Some(text.clone());
+                return Some(text);
             }
         }
 
@@ -145,7 +149,7 @@ impl Consistency {
             |_, event: &str| Some(row.counts[metric.formula.events().position(|it| it == event)?]);
         let scale = Bounds::new(metric.unit.scale, metric.unit.scale);
         let possible = bounds(&metric.formula, &own).after(BinaryOp::Mul, scale);
-        (possible.high < low || possible.low > high).then(|| text.clone())
+        (possible.high < low || possible.low > high).then_some(text)
     }
 }
 

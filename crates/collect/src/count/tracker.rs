@@ -281,6 +281,9 @@ impl Tracker {
         let total = demand.total.and_then(|it| rates(None, it));
         self.translations = total.map_or(0.0, Rate::per_second);
         self.check_period = (3 * self.check_period).min(CHECK_PERIOD);
+        if self.last_active < now {
+            return None;
+        }
 
         let (lead, rate) = self.lead(rates, demand)?;
         if now < self.next_search && rate <= HYSTERESIS * self.unexplained {
