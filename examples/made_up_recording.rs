@@ -86,7 +86,7 @@ fn describe(cpus: u64, start: &str) -> Result<(Header, Plan), Box<dyn Error>> {
             groups.push(serde_json::from_value::<wire::Group>(group)?.into());
         }
     }
-    Ok((header, Plan { groups, gaps: Vec::new() }))
+    Ok((header, Plan { groups, uncounted: Vec::new() }))
 }
 
 struct Counter {

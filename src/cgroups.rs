@@ -40,7 +40,7 @@ impl CgroupArgs {
         self.is_given().then(query).transpose()
     }
 
-    /// The division into those of a recording's cgroups that are named.
+    /// The aggregation mode for those of a recording's cgroups that are named.
     pub fn among(&self, plan: &Plan) -> Result<Option<AggrMode>> {
         let recorded = plan.sources().filter_map(|source| Some(&*source.cgroup.as_ref()?.path));
         let (recorded, mut chosen) = (BTreeSet::from_iter(recorded), Vec::new());

@@ -105,7 +105,7 @@ pub fn run(args: Args) -> Result<u8> {
     }
     // If a run counted only some devices, every run is narrowed to those.
     let widest = a.iter().chain(&b).map(|replay| AggrMode::widest(replay.outline()));
-    let default = widest.min_by_key(|division| match division {
+    let default = widest.min_by_key(|aggr_mode| match aggr_mode {
         AggrMode::Devices(devices) => devices.len(),
         _ => usize::MAX,
     });
@@ -158,17 +158,17 @@ fn refuse_regressions(comparison: &Comparison) -> Result<()> {
 }
 
 fn read(replay: Replay, args: &Args, catalogue: &Definitions, default: &AggrMode) -> Result<Run> {
-    let divide = || match args.scope.division(&replay.header().host)? {
+    let divide = || match args.scope.aggr_mode(&replay.header().host)? {
         // No check is needed: a run without sockets still has `all`.
         None if *default == AggrMode::Socket => Ok(AggrMode::Socket),
         asked => {
-            let division = asked.unwrap_or_else(|| default.clone());
-            replay.check(&division).map(|()| division)
+            let aggr_mode = asked.unwrap_or_else(|| default.clone());
+            replay.check(&aggr_mode).map(|()| aggr_mode)
         }
     };
-    let division = divide().map_err(|error| Error::new(format!("{}: {error}", replay.name())))?;
+    let aggr_mode = divide().map_err(|error| Error::new(format!("{}: {error}", replay.name())))?;
     let selection = replay.select(catalogue, &args.metrics)?;
-    let run = Run::read(replay, catalogue, selection, division)?;
+    let run = Run::read(replay, catalogue, selection, aggr_mode)?;
     run.warnings().iter().for_each(|warning| tell("warning", warning));
     Ok(run)
 }

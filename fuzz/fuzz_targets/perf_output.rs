@@ -58,8 +58,8 @@ fn replay(text: String) -> Result<()> {
     let mut replay =
         metric_eval::opener(metric_eval::builtin()).read("fuzz".into(), Cursor::new(text))?;
     let selection = replay.select(builtin(), &[])?;
-    let division = AggrMode::natural(replay.plan());
-    let mut evaluator = Evaluator::new(&selection, &replay.header().host, division);
+    let aggr_mode = AggrMode::natural(replay.plan());
+    let mut evaluator = Evaluator::new(&selection, &replay.header().host, aggr_mode);
     let mut end_ns = 0;
     while let Some(sample) = replay.next_sample()? {
         assert!(end_ns <= sample.start_ns && sample.start_ns <= sample.end_ns);

@@ -24,15 +24,16 @@ fn replay(bytes: &[u8]) -> Result<()> {
     let selection = replay.select(builtin(), &[])?;
 
     // The length picks the flags, so that any real file is a seed.
-    let divisions = [
+    let aggr_modes = [
         AggrMode::Socket,
         AggrMode::Node,
         AggrMode::Iommu,
         AggrMode::Instance,
         AggrMode::EachDevice,
     ];
-    let division = divisions[bytes.len() % divisions.len()].clone();
-    let division = replay.check(&division).map_or(AggrMode::natural(replay.plan()), |()| division);
+    let aggr_mode = aggr_modes[bytes.len() % aggr_modes.len()].clone();
+    let aggr_mode =
+        replay.check(&aggr_mode).map_or(AggrMode::natural(replay.plan()), |()| aggr_mode);
     let perf = |syntax| {
         let (metric_only, names) = (bytes.len() % 7 < 3, Vec::new());
         Format::Perf(PerfLayout { syntax, metric_only, by_scope: true, names, to_file: false })
@@ -45,9 +46,9 @@ fn replay(bytes: &[u8]) -> Result<()> {
         Format::Csv(view::output::CsvColumn::DEFAULT.into()),
     ];
     let header = replay.header().clone();
-    let run = Run { header: &header, division: &division, by_interval: true, appends: false };
+    let run = Run { header: &header, aggr_mode: &aggr_mode, by_interval: true, appends: false };
     let mut printers = formats.map(|format| (format.printer(run), Vec::new()));
-    let mut evaluator = Evaluator::new(&selection, &header.host, division.clone());
+    let mut evaluator = Evaluator::new(&selection, &header.host, aggr_mode.clone());
     while let Some(sample) = replay.next_sample()? {
         evaluator.add(sample);
         let rows = evaluator.rows();

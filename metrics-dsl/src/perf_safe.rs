@@ -7,7 +7,7 @@
 use std::fmt;
 
 use crate::graph::{Graph, Id};
-use crate::{BinaryOp, Formula, Input, MetricDef, Node, Number, limits};
+use crate::{BinaryOp, Formula, Input, Node, Number, limits};
 
 /// Why a formula cannot be handed to perf.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,16 +54,6 @@ impl Formula {
     /// If there is no such text within the limits.
     pub fn to_perf(&self) -> Result<String> {
         Ok(guarded(self, Guards::All)?.to_string())
-    }
-}
-
-impl MetricDef {
-    /// The threshold as a `MetricThreshold`, which must name its metric.
-    ///
-    /// # Errors
-    /// As [`Formula::to_perf`], or if it does not depend on the metric.
-    pub fn threshold_to_perf(&self) -> Result<Option<String>> {
-        Ok(crate::PerfMetrics::new([]).threshold(self)?.map(|it| it.to_string()))
     }
 }
 

@@ -56,12 +56,12 @@ fn max_size(text: &str) -> Result<u64> {
 pub struct Destination<'a> {
     path: &'a Path,
     label: Option<String>,
-    place: Place,
+    storage: Storage,
     /// Whether a replay prints each interval by default.
     pub by_interval: bool,
 }
 
-enum Place {
+enum Storage {
     File(Replacement),
     Folder(Folder),
 }
@@ -99,11 +99,11 @@ impl RecordArgs {
         per_cpu: bool,
     ) -> Result<Option<Destination<'_>>> {
         let Some(path) = self.path() else { return Ok(None) };
-        let place = if self.is_folder() {
+        let storage = if self.is_folder() {
             let limits = Limits { keep: self.keep, max_bytes: self.max_size };
             let mut folder = Folder::open(path, limits)?;
             folder.per_cpu = per_cpu;
-            Place::Folder(folder)
+            Storage::Folder(folder)
         } else if self.keep.is_some() || self.max_size.is_some() {
             return Err(Error::usage("--keep and --max-size are for a folder")
                 .with_help(format!("end it with a slash: --record {}/", path.display())));
@@ -113,9 +113,9 @@ impl RecordArgs {
         } else {
             definitions.protect_from(path, output)?;
             definitions.protect_from(&old_name(path), output)?;
-            Place::File(Replacement::open_private(path)?)
+            Storage::File(Replacement::open_private(path)?)
         };
-        Ok(Some(Destination { path, label: self.label.clone(), place, by_interval: false }))
+        Ok(Some(Destination { path, label: self.label.clone(), storage, by_interval: false }))
     }
 }
 
@@ -123,7 +123,7 @@ impl<'a> Destination<'a> {
     /// A flight recorder follows the busiest devices. Unless it is told what to count, it counts
     /// the whole host, and all that `diagnose` needs.
     pub(super) fn widen(&self, spec: &mut RunSpec<'_>) {
-        let Place::Folder(_) = self.place else { return };
+        let Storage::Folder(_) = self.storage else { return };
         if let Traffic::Whole | Traffic::WholeAnd(_) = spec.traffic {
             spec.traffic = Traffic::Busiest(spec.traffic.named().to_vec());
         }
@@ -137,7 +137,7 @@ impl<'a> Destination<'a> {
 
     /// Refuses a run that does not belong in its folder.
     pub(super) fn admit(&self, counters: &Counters) -> Result<()> {
-        let Place::Folder(folder) = &self.place else { return Ok(()) };
+        let Storage::Folder(folder) = &self.storage else { return Ok(()) };
         folder.admit(counters.header(), counters.session().plan())?.iter().for_each(cli::notify);
         Ok(())
     }
@@ -147,8 +147,8 @@ impl<'a> Destination<'a> {
         let mut header = live.counters().header().clone();
         (header.label, header.by_interval) = (self.label, self.by_interval);
         header.metrics = shown.metrics().iter().map(|metric| metric.name.to_string()).collect();
-        let writer = match self.place {
-            Place::File(mut file) => {
+        let writer = match self.storage {
+            Storage::File(mut file) => {
                 let mut start = || {
                     let out = live.signals().interruptible(file.file().try_clone()?);
                     let recorder = Recorder::new(out, &header)?;
@@ -156,7 +156,7 @@ impl<'a> Destination<'a> {
                 };
                 Writer::File(start().context(|| cannot_write(self.path))?)
             }
-            Place::Folder(folder) => {
+            Storage::Folder(folder) => {
                 live.signals().outlast_hangup();
                 Writer::Folder(Box::new(folder.record(&header)?), ClockWatch::new())
             }

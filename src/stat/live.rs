@@ -36,7 +36,7 @@ pub fn run(args: &Args, definitions: &Loaded) -> Result<u8> {
         collect::host::read_topology(&mut spec.host, &spec.sysfs);
     }
     let by_cgroup = args.subject.cgroups.is_given().then_some(AggrMode::Cgroups(Vec::new()));
-    let asked_mode = args.scope.division(&spec.host)?.or(by_cgroup);
+    let asked_mode = args.scope.aggr_mode(&spec.host)?.or(by_cgroup);
     let mode = asked_mode.clone().unwrap_or_default();
     if matches!(&mode, AggrMode::Core(cpus) | AggrMode::Cache(cpus) if cpus.is_empty()) {
         return Err(Error::new("sysfs does not tell this core or cache for every CPU"));
@@ -80,10 +80,13 @@ fn no_such_scopes(args: &Args, plan: &Plan) -> Error {
     } else if args.scope.is_of_iommus() {
         Error::usage("none of these metrics is counted by an IOMMU, or no IOMMU has a device")
     } else if plan.sources().all(|it| it.target.is_uncore()) {
-        plan.gaps.first().map(|gap| gap.refusal.clone().into()).unwrap_or_else(|| {
-            Error::usage("these metrics are uncore, and belong to no cgroup, thread or core")
-                .with_help("IOMMU metrics are divided by --per-device and --per-vm")
-        })
+        plan.uncounted
+            .first()
+            .map(|uncounted_event| uncounted_event.open_error.clone().into())
+            .unwrap_or_else(|| {
+                Error::usage("these metrics are uncore, and belong to no cgroup, thread or core")
+                    .with_help("IOMMU metrics are divided by --per-device and --per-vm")
+            })
     } else {
         Error::usage("a process's counts belong to no one CPU, node or socket").with_help("add -a")
     }

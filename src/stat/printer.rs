@@ -62,21 +62,21 @@ impl RowPrinter {
         out: Out,
         header: &Header,
         selection: &Selection,
-        division: AggrMode,
+        aggr_mode: AggrMode,
         by_interval: bool,
     ) -> Self {
         let (format, appends) = (args.format(), out.appends);
         let summary = (args.timing.summary && by_interval).then(|| {
-            let run = Run { header, division: &division, by_interval: false, appends: true };
-            (Evaluator::new(selection, &header.host, division.clone()), format.printer(run))
+            let run = Run { header, aggr_mode: &aggr_mode, by_interval: false, appends: true };
+            (Evaluator::new(selection, &header.host, aggr_mode.clone()), format.printer(run))
         });
         Self {
-            is_of_named_devices: matches!(division, AggrMode::Devices(_)),
+            is_of_named_devices: matches!(aggr_mode, AggrMode::Devices(_)),
             summary,
-            hides_idle: division == AggrMode::Thread
+            hides_idle: aggr_mode == AggrMode::Thread
                 && header.literals.get("target_cpu") == Some(&1.0),
-            printer: format.printer(Run { header, division: &division, by_interval, appends }),
-            evaluator: Evaluator::new(selection, &header.host, division),
+            printer: format.printer(Run { header, aggr_mode: &aggr_mode, by_interval, appends }),
+            evaluator: Evaluator::new(selection, &header.host, aggr_mode),
             format,
             notes: Notes::default(),
             buffer: Vec::new(),

@@ -23,12 +23,12 @@ pub fn run(args: &Args, definitions: &Loaded, mut replay: Replay) -> Result<u8> 
             "on replay, -G and --for-each-cgroup choose the scopes, so give no other",
         ));
     }
-    let division = match args.scope.division(&replay.header().host)?.or(cgroups) {
-        Some(division) => replay.check(&division).map(|()| division)?,
+    let aggr_mode = match args.scope.aggr_mode(&replay.header().host)?.or(cgroups) {
+        Some(aggr_mode) => replay.check(&aggr_mode).map(|()| aggr_mode)?,
         None if replay.is_one_run() => AggrMode::natural(replay.outline()),
         None => AggrMode::widest(replay.outline()),
     };
-    replay.bound(&[&selection], std::slice::from_ref(&division))?;
+    replay.bound(&[&selection], std::slice::from_ref(&aggr_mode))?;
     let mut spans = Spans::new(args.timing.interval, &replay)?;
     let file = open_output(args, definitions)?;
 
@@ -41,14 +41,14 @@ pub fn run(args: &Args, definitions: &Loaded, mut replay: Replay) -> Result<u8> 
     plan_notices(
         if replay.is_perf_output() { replay.outline() } else { replay.plan() },
         &selection,
-        &division,
+        &aggr_mode,
     )
     .iter()
     .for_each(notify);
     let by_interval = !matches!(spans, Spans::Whole);
     let out = Out::new(args, file, None);
     let mut printer =
-        RowPrinter::new(args, out, replay.header(), &selection, division, by_interval);
+        RowPrinter::new(args, out, replay.header(), &selection, aggr_mode, by_interval);
     let mut left = args.timing.interval_count.unwrap_or(u64::MAX);
     let mut last_run = None;
     while left > 0 && !printer.is_closed() {

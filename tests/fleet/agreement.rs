@@ -37,7 +37,7 @@ impl Comparison {
             self.test.scrape(job, &instance.to_string(), &machine.pages(7, |_| &traffic));
             let labels = format!("job=\"{job}\",instance=\"{instance}\"");
             let devices = AggrMode::Devices(machine.devices.clone());
-            for division in [AggrMode::Socket, AggrMode::Iommu, devices] {
+            for aggr_mode in [AggrMode::Socket, AggrMode::Iommu, devices] {
                 let place = |scope: &Scope| match scope {
                     Scope::Socket(it) => Some(("socket", format!("{labels},socket=\"{it}\""))),
                     Scope::UnknownSocket => {
@@ -45,9 +45,9 @@ impl Comparison {
                     }
                     Scope::Pmu(it) => Some(("iommu", format!("{labels},iommu=\"{it}\""))),
                     Scope::Device(it) => Some(("device", format!("{labels},device=\"{it}\""))),
-                    _ => (division == AggrMode::Socket).then(|| ("host", labels.clone())),
+                    _ => (aggr_mode == AggrMode::Socket).then(|| ("host", labels.clone())),
                 };
-                self.evaluate(machine, &machine.groups(), &division, &traffic, place);
+                self.evaluate(machine, &machine.groups(), &aggr_mode, &traffic, place);
             }
         }
         let groups = Vec::from_iter(machines.iter().flat_map(Machine::groups));
@@ -60,11 +60,11 @@ impl Comparison {
         &mut self,
         machine: &Machine,
         groups: &[Group],
-        division: &AggrMode,
+        aggr_mode: &AggrMode,
         traffic: impl Traffic,
         place: impl Fn(&Scope) -> Option<(&'static str, String)>,
     ) {
-        let mut evaluator = Evaluator::new(&machine.selection, &machine.host, division.clone());
+        let mut evaluator = Evaluator::new(&machine.selection, &machine.host, aggr_mode.clone());
         evaluator.add(&sample(groups, 0, 5, traffic));
         for (scope, metric, row) in evaluator.rows().iter() {
             let (Ok(value), Some((level, labels))) = (row.value, place(&scope.scope)) else {

@@ -185,7 +185,7 @@ fn one_alert_fires_for_a_host_that_stops_counting() {
     let mut lacking = Machine::plain("iommudte,lpm_mm_page_faults_per_sec").exporter();
     let mut faults = sample(&[on_cpu(0, Some(0), "page-faults")], 0, 1, steady(&[]));
     let gap = json!({"event": MISS, "source": null, "refusal": {"missing": "no-pmu", "cause": ""}});
-    Arc::make_mut(&mut faults.plan).gaps.push(stored::<store::wire::Gap, _>(gap));
+    Arc::make_mut(&mut faults.plan).uncounted.push(stored::<store::wire::Gap, _>(gap));
     lacking.add(&faults);
 
     let mut test = RuleTest::default();

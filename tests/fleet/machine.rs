@@ -157,7 +157,7 @@ pub fn sample(groups: &[Group], start: u64, minutes: u64, traffic: impl Traffic)
     Sample {
         start_ns: start * MINUTE_NS,
         end_ns: start * MINUTE_NS + enabled_ns,
-        plan: Arc::new(Plan { groups: groups.to_vec(), gaps: Vec::new() }),
+        plan: Arc::new(Plan { groups: groups.to_vec(), uncounted: Vec::new() }),
         readings: groups.iter().map(reading).collect(),
         ..Sample::default()
     }

@@ -5,7 +5,7 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use collect::count::kernel::{Counters, Kernel, OpenFailure, Place};
+use collect::count::kernel::{Attachment, Counters, Kernel, OpenFailure};
 use model::sample::Reading;
 use sys::perf::bindings::perf_event_attr;
 
@@ -135,7 +135,7 @@ impl Kernel for Simulated {
     fn open(
         &self,
         attrs: &[perf_event_attr],
-        place: Place,
+        attachment: Attachment,
         with_dummy: bool,
     ) -> Result<Box<dyn Counters>, OpenFailure> {
         let hardware = &self.0;
@@ -153,7 +153,7 @@ impl Kernel for Simulated {
             hardware: hardware.clone(),
             iommu: iommu.map(|number| number as usize),
             attrs: attrs.to_vec(),
-            place,
+            attachment,
             with_dummy,
             since_ns: None,
             has_counters: false,
@@ -168,7 +168,7 @@ struct Group {
     hardware: Rc<Hardware>,
     iommu: Option<usize>,
     attrs: Vec<perf_event_attr>,
-    place: Place,
+    attachment: Attachment,
     with_dummy: bool,
     since_ns: Option<u64>,
     has_counters: bool,
@@ -179,7 +179,7 @@ impl Group {
     fn catch_up(&mut self) {
         let (hardware, Some(since)) = (&self.hardware, &mut self.since_ns) else { return };
         let (before, now) = (std::mem::replace(since, hardware.now_ns.get()), *since);
-        let pinned = if self.place == Place::Cpu(1) { hardware.pinned.get() } else { 0 };
+        let pinned = if self.attachment == Attachment::Cpu(1) { hardware.pinned.get() } else { 0 };
         let runs =
             self.iommu.map_or(self.attrs.len() <= CORE_COUNTERS - pinned, |_| self.has_counters);
         self.totals.enabled_ns += now - before;

@@ -170,10 +170,10 @@ impl Machine {
     pub fn evaluate(
         &self,
         selection: &Selection,
-        division: AggrMode,
+        aggr_mode: AggrMode,
         samples: &[Sample],
     ) -> Values {
-        let mut evaluator = Evaluator::new(selection, &self.host, division);
+        let mut evaluator = Evaluator::new(selection, &self.host, aggr_mode);
         samples.iter().for_each(|sample| evaluator.add(sample));
         let rows = evaluator.rows();
         let metrics = rows.metrics.iter().map(|metric| metric.name.to_string()).collect();

@@ -42,17 +42,17 @@ fn an_iommu_without_statistics_is_missing_and_in_no_sum() {
 
     let names = ["lpm_device_operations_per_sec".into(), "lpm_devices_vfio".into()];
     let selection = Selection::named(builtin(), &host.cpu, &names).unwrap();
-    let values = |division| {
-        let mut evaluator = Evaluator::new(&selection, &host, division);
+    let values = |aggr_mode| {
+        let mut evaluator = Evaluator::new(&selection, &host, aggr_mode);
         evaluator.add(&sample);
         let rows = evaluator.rows();
         let values = |at: usize| Vec::from_iter(rows.scopes.iter().map(|it| it.rows[at].value));
         [values(0), values(1)]
     };
     let (busy, none) = (Ok(10_000.0), Err(Missing::NoPmu));
-    for division in [AggrMode::Iommu, AggrMode::EachDevice] {
-        assert_eq!(values(division.clone())[1], [0.0, 1.0, 0.0, 1.0].map(Ok), "{division:?}");
-        assert_eq!(values(division)[0], [busy, none, none, busy]);
+    for aggr_mode in [AggrMode::Iommu, AggrMode::EachDevice] {
+        assert_eq!(values(aggr_mode.clone())[1], [0.0, 1.0, 0.0, 1.0].map(Ok), "{aggr_mode:?}");
+        assert_eq!(values(aggr_mode)[0], [busy, none, none, busy]);
     }
     assert_eq!(values(AggrMode::Socket), [[busy, none, busy], [1.0, 0.0, 1.0].map(Ok)]);
 

@@ -36,7 +36,7 @@ fn planning_768_cpus_costs_the_same_for_each() {
         let selection = machine.select(&["dtlb", "itlb"]);
         let session = machine.open(&selection);
         let groups = groups_on(&session, cpus - 1);
-        assert_eq!((widest(&groups), &session.plan().gaps[..]), (CORE_COUNTERS, &[][..]));
+        assert_eq!((widest(&groups), &session.plan().uncounted[..]), (CORE_COUNTERS, &[][..]));
         for metric in selection.metrics() {
             let holds = |group: &Group| {
                 metric.formula.events().all(|e| group.events.iter().any(|own| own == e))
@@ -77,7 +77,7 @@ fn an_event_that_the_kernel_refuses_takes_only_its_own_metrics() {
     let lacked = selection.metrics()[0].formula.events().next().unwrap();
     machine.hardware.lacked.set(Some(machine.resolver().resolve(lacked).unwrap().attr().config));
     let mut session = machine.open(&selection);
-    assert_eq!(session.plan().gaps.len(), 1);
+    assert_eq!(session.plan().uncounted.len(), 1);
 
     let mut evaluator = Evaluator::new(&selection, &machine.host, AggrMode::Socket);
     session.start();
@@ -125,14 +125,14 @@ fn the_steady_loop_does_not_allocate() {
             .into_iter()
             .chain(perfs)
     {
-        let division = AggrMode::Socket;
+        let aggr_mode = AggrMode::Socket;
         let mut printer = format.printer(Run {
             header: &header,
-            division: &division,
+            aggr_mode: &aggr_mode,
             by_interval: true,
             appends: false,
         });
-        let mut evaluator = Evaluator::new(&selection, &machine.host, division);
+        let mut evaluator = Evaluator::new(&selection, &machine.host, aggr_mode);
         let mut recorder = Recorder::new(std::io::sink(), &header).unwrap();
         let (mut session, mut out) = (machine.open(&selection), Vec::with_capacity(1 << 16));
         session.start();

@@ -59,7 +59,7 @@ impl Checkup {
         checkup.permissions(sysfs, system.plan(), &on_command);
         match Tracefs::find(sysfs) {
             Ok(_) => checkup.add("tracefs", true, "mounted and readable"),
-            Err(refusal) => checkup.refused("tracefs", &refusal),
+            Err(open_error) => checkup.refused("tracefs", &open_error),
         }
         checkup.iommus(&host, &system);
         checkup.iommu_groups(&iommu_groups(sysfs, &host));
@@ -101,10 +101,10 @@ impl Checkup {
         }
     }
 
-    fn refused(&mut self, topic: &str, refusal: &OpenError) {
-        let result = refusal.clone().into();
+    fn refused(&mut self, topic: &str, open_error: &OpenError) {
+        let result = open_error.clone().into();
         self.checks.push(Check { topic: topic.into(), result, details: Vec::new() });
-        self.explained.push(refusal.clone());
+        self.explained.push(open_error.clone());
     }
 
     fn cpu(&mut self, host: &Host, catalogue: &Definitions, selection: &Selection) {
@@ -219,11 +219,17 @@ impl Checkup {
         for ((rank, verdict), groups) in by_verdict {
             self.add("groups", rank == 0, format!("{verdict}: {}", groups.join(", ")));
         }
-        let gaps = system.gaps.iter().filter(|gap| gap.refusal.missing != Missing::NoPermission);
-        let gaps = gaps.filter(|gap| !self.explained.contains(&gap.refusal));
-        let causes = BTreeSet::from_iter(gaps.map(|gap| match gap.refusal.missing {
-            Missing::NoPmu => gap.refusal.cause.clone(),
-            _ => format!("{}: {}", gap.event, gap.refusal.cause),
+        let uncounted = system
+            .uncounted
+            .iter()
+            .filter(|uncounted_event| uncounted_event.open_error.missing != Missing::NoPermission);
+        let uncounted = uncounted
+            .filter(|uncounted_event| !self.explained.contains(&uncounted_event.open_error));
+        let causes = BTreeSet::from_iter(uncounted.map(|uncounted_event| {
+            match uncounted_event.open_error.missing {
+                Missing::NoPmu => uncounted_event.open_error.cause.clone(),
+                _ => format!("{}: {}", uncounted_event.event, uncounted_event.open_error.cause),
+            }
         }));
         self.more(causes);
     }

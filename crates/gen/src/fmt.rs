@@ -7,7 +7,7 @@ use metrics_dsl::Source;
 use crate::text_files::{is_stdin, read_stdin, rewrite};
 use cli::definitions;
 use model::{Error, Result};
-use perf_tree::files::{self, Reader};
+use perf_tree::files::{self, SourceReader};
 
 /// Rewrite .metrics files in the standard layout
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub fn run(args: &Args) -> Result<u8> {
         }
         sources.extend(read_stdin()?.map(|it| (None, it)).map_err(|it| errors.push(it)).ok());
     } else {
-        let (texts, mut reader) = (files::find(&args.paths)?.texts, Reader::default());
+        let (texts, mut reader) = (files::find(&args.paths)?.texts, SourceReader::default());
         if texts.is_empty() {
             return Err(Error::new("there is no .metrics file to format")
                 .with_help("perf's JSON is left as it is"));

@@ -37,8 +37,8 @@ impl Notice {
 }
 
 impl From<OpenError> for Notice {
-    fn from(refusal: OpenError) -> Self {
-        Self { severity: Severity::Warning, message: refusal.cause, help: refusal.help }
+    fn from(open_error: OpenError) -> Self {
+        Self { severity: Severity::Warning, message: open_error.cause, help: open_error.help }
     }
 }
 

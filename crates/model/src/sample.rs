@@ -81,7 +81,7 @@ pub struct Plan {
     /// An event may be in several groups of one source. Those are never added together.
     pub groups: Vec<Group>,
     /// The events that were wanted and are not counted.
-    pub gaps: Vec<UncountedEvent>,
+    pub uncounted: Vec<UncountedEvent>,
 }
 
 /// Events that are counted over exactly the same time.
@@ -123,7 +123,7 @@ pub struct UncountedEvent {
     /// Where it is not counted; `None` for everywhere.
     pub source: Option<Source>,
     /// Why.
-    pub refusal: OpenError,
+    pub open_error: OpenError,
 }
 
 /// One term of a sum: a PMU instance on one target, behind one device filter.
@@ -142,7 +142,7 @@ pub struct Source {
     /// Whether it stands for what is left of an IOMMU's traffic without its devices'. No counter
     /// counts that, so it is in no plan.
     pub is_remainder: bool,
-    /// Whether it stands for the lines that were left out of perf's table. It has only gaps, so
+    /// Whether it stands for the lines that were left out of perf's table. It counts nothing, so
     /// the sums that it belongs to are missing.
     pub is_omitted: bool,
     /// The only cgroup whose tasks it counts.
@@ -305,13 +305,17 @@ impl Plan {
     /// Every source that is named, those that count nothing too, and maybe more than once.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let counting = self.groups.iter().map(|group| &group.source);
-        counting.chain(self.gaps.iter().filter_map(|gap| gap.source.as_ref()))
+        counting.chain(
+            self.uncounted.iter().filter_map(|uncounted_event| uncounted_event.source.as_ref()),
+        )
     }
 
     /// The same, without the devices that are only named.
     pub fn counting_sources(&self) -> impl Iterator<Item = &Source> {
         let counting = self.groups.iter().filter(|it| !it.events.is_empty()).map(|it| &it.source);
-        counting.chain(self.gaps.iter().filter_map(|gap| gap.source.as_ref()))
+        counting.chain(
+            self.uncounted.iter().filter_map(|uncounted_event| uncounted_event.source.as_ref()),
+        )
     }
 
     /// Whether `perf_event_open` counts anything. Anyone may read the statistics of devices.

@@ -9,7 +9,7 @@ use crate::host::{CpuScopes, Device, Host, Iommu, PciAddress};
 use crate::sample::{Group, Plan, Source, Target};
 use crate::{Error, Result};
 
-/// How a host is divided into scopes. Each division also gives `all`.
+/// How a host is divided into scopes. Each aggregation mode also gives `all`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum AggrMode {
     /// By socket.
@@ -143,7 +143,7 @@ impl AggrMode {
         if plan.has_only_devices() { Self::Devices(plan.devices()) } else { Self::Socket }
     }
 
-    /// The division that says what a run with this plan was made for.
+    /// The aggregation mode that says what a run with this plan was made for.
     pub fn natural(plan: &Plan) -> Self {
         // perf's output names CPUs and instances, and does not say where they are.
         let is_instance = |it: &Group| {
@@ -210,7 +210,7 @@ impl AggrMode {
         scope(Target::Cpu(0)) != scope(Target::Cpus(0))
     }
 
-    /// Refuses a division that is finer than what the plan counts, or that cuts across it.
+    /// Refuses an aggregation mode that is finer than what the plan counts, or that cuts across it.
     pub fn check(&self, plan: &Plan) -> Result<()> {
         let refuse = |what: String, flag: &str| {
             Err(Error::new(format!("the recording holds no counts for {what}"))

@@ -189,7 +189,9 @@ impl EventSet {
 
     pub fn named_by(plan: &Plan) -> Self {
         let mut set = Self::counted_by(plan);
-        set.0.extend(plan.gaps.iter().map(|gap| EventId::new(&gap.event)));
+        set.0.extend(
+            plan.uncounted.iter().map(|uncounted_event| EventId::new(&uncounted_event.event)),
+        );
         set
     }
 

@@ -8,7 +8,7 @@ use std::thread;
 
 use metrics_dsl::{Compiler, Definitions, Diagnostic, PerfJson, Source};
 
-use super::files::{Folder, Found, Reader, zen_of};
+use super::files::{Folder, Found, SourceReader, zen_of};
 use super::generators::{Generator, Output};
 use super::tree::{self, Tree};
 use model::Result;
@@ -32,7 +32,7 @@ pub fn check(
     tree: Option<&Tree>,
 ) -> Result<Checked> {
     let Found { texts, folders } = tree::find(paths, tree, &[Output::Metrics])?;
-    let mut reader = Reader::default();
+    let mut reader = SourceReader::default();
     let mut texts = reader.read_all(&texts)?;
     // No statement starts with a bracket.
     let piped_json = piped.filter(|it| it.text().trim_start().starts_with(['[', '{']));
@@ -47,7 +47,7 @@ pub fn check(
             compiler.add_perf_json(&PerfJson::new(vec![json.clone()]));
         }
         for folder in others.iter().filter(|it| !texts.is_empty() && zen_of(&it.path).is_some()) {
-            let mut json = folder.read(&mut Reader::default())?;
+            let mut json = folder.read(&mut SourceReader::default())?;
             json.siblings.append(&mut json.files);
             compiler.add_perf_json(&PerfJson { standard: Vec::new(), ..json });
         }
@@ -86,7 +86,7 @@ fn is_model(folder: &Folder) -> bool {
 
 /// The diagnostics, and whether the compiler's texts replace its base.
 fn check_with(mut compiler: Compiler, folders: &[Folder]) -> Result<(Vec<Diagnostic>, bool)> {
-    let (replaces_base, mut reader) = (compiler.drop_base_if_replaced(), Reader::default());
+    let (replaces_base, mut reader) = (compiler.drop_base_if_replaced(), SourceReader::default());
     for folder in folders {
         compiler.add_perf_json(&folder.read(&mut reader)?);
     }

@@ -189,7 +189,7 @@ impl Folder {
     }
 
     /// Within a tree laid out as perf's, the model's other files and the architecture's are read too.
-    pub fn read(&self, reader: &mut Reader) -> Result<PerfJson> {
+    pub fn read(&self, reader: &mut SourceReader) -> Result<PerfJson> {
         let mut json = PerfJson::new(reader.read_all(&self.files)?);
         if !self.generated.is_empty() {
             json.files.extend(self.generated.iter().cloned());
@@ -211,13 +211,13 @@ impl Folder {
 }
 
 #[derive(Default)]
-pub struct Reader {
+pub struct SourceReader {
     /// An error for each file that is too large or is not text.
     pub not_text: Vec<Diagnostic>,
     bytes_read: usize,
 }
 
-impl Reader {
+impl SourceReader {
     pub fn read(&mut self, path: &Path) -> Result<Option<Source>> {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| {

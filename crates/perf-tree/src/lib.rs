@@ -79,7 +79,7 @@ fn compile_together(
     texts: &[PathBuf],
     folders: &[Folder],
 ) -> Result<Compiled> {
-    let mut reader = files::Reader::default();
+    let mut reader = files::SourceReader::default();
     for path in texts {
         if let Some(source) = reader.read(path)? {
             compiler.add_source(&source);

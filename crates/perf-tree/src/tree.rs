@@ -8,7 +8,7 @@ use metrics_dsl::{
     Compiler, Cpu, CpuDef, Definitions, Diagnostic, PerfJson, PerfTree, Source, TreeCheck,
 };
 
-use super::files::{self, Folder, Found, Reader, cannot_read};
+use super::files::{self, Folder, Found, SourceReader, cannot_read};
 use super::generators::{self, Generator, Output, is_generated};
 use model::{Context, Error, Result};
 
@@ -108,7 +108,7 @@ fn shipped(folder: &Path) -> Result<Vec<Source>> {
     let is_installed = |file: &Path| file.ends_with(METRICS_FILE) || file.ends_with(GROUPS_FILE);
     let mut paths = if folder.is_dir() { files::json_in(folder)? } else { Vec::new() };
     paths.retain(|it| !is_installed(it) && !is_generated(it));
-    let mut reader = Reader::default();
+    let mut reader = SourceReader::default();
     let sources = reader.read_all(&paths)?;
     match reader.not_text.first() {
         Some(error) => Err(Error::new(format!("{}:\n{error}", cannot_read(folder)))),

@@ -98,11 +98,11 @@ pub fn width(text: &str) -> usize {
 #[derive(Clone, Debug)]
 pub struct Table {
     layout: Layout,
-    lines: Vec<Line>,
+    lines: Vec<TableRow>,
 }
 
 #[derive(Clone, Debug)]
-enum Line {
+enum TableRow {
     Cells(Vec<(String, Tone)>),
     Text(String, Tone),
 }
@@ -131,7 +131,7 @@ impl Table {
         for ((text, _), Column::Left(least) | Column::Right(least)) in cells.iter().zip(columns) {
             *least = width(text).max(*least);
         }
-        self.lines.push(Line::Cells(cells));
+        self.lines.push(TableRow::Cells(cells));
     }
 
     /// The width of its rows.
@@ -143,7 +143,7 @@ impl Table {
 
     /// Adds a line that has no part in the columns.
     pub fn text(&mut self, text: impl ToString, tone: Tone) {
-        self.lines.push(Line::Text(text.to_string(), tone));
+        self.lines.push(TableRow::Text(text.to_string(), tone));
     }
 }
 
@@ -153,8 +153,10 @@ impl Display for Table {
         let mut whole = Layout::new([Column::Left(0)]).colour(self.layout.colour);
         self.lines.iter().try_for_each(|line| {
             f.write_str(match line {
-                Line::Cells(cells) => columns.line(cells.iter().map(|(text, tone)| (text, *tone))),
-                Line::Text(text, tone) => whole.line([(text, *tone)]),
+                TableRow::Cells(cells) => {
+                    columns.line(cells.iter().map(|(text, tone)| (text, *tone)))
+                }
+                TableRow::Text(text, tone) => whole.line([(text, *tone)]),
             })
         })
     }

@@ -17,7 +17,7 @@ use sys::ring::Ring;
 use sys::sysfs::Sysfs;
 
 use super::EndCondition;
-use super::reader::Reader;
+use super::reader::RingReader;
 use super::record::{Payload, Record};
 use crate::output::counted;
 use crate::size::Size;
@@ -176,7 +176,7 @@ impl Capture {
 
     /// Hands each record to `take`, in time order, until the run is over.
     pub fn run(&mut self, mut end: EndCondition, mut take: impl FnMut(Record)) -> Result<Captured> {
-        let mut reader = Reader::default();
+        let mut reader = RingReader::default();
         while !end.is_over() {
             if reader.is_idle() {
                 self.wait(&end);
@@ -206,7 +206,7 @@ impl Capture {
     }
 
     /// Counts what was lost, and warns of every gap.
-    fn account(&self, reader: &Reader, elapsed: Duration) -> Result<Losses> {
+    fn account(&self, reader: &RingReader, elapsed: Duration) -> Result<Losses> {
         let mut losses = reader.losses;
         let online = online_cpus(&Sysfs::system()).unwrap_or_default();
         let mut unseen: Vec<u32> =

@@ -46,7 +46,7 @@ impl Backlog {
 }
 
 #[derive(Default)]
-pub struct Reader {
+pub struct RingReader {
     backlog: Backlog,
     merge: Merge,
     pub losses: Losses,
@@ -54,7 +54,7 @@ pub struct Reader {
     pub overflowed: u64,
 }
 
-impl Reader {
+impl RingReader {
     pub fn is_idle(&self) -> bool {
         self.backlog.rounds.is_empty()
     }

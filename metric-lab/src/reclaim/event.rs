@@ -65,7 +65,7 @@ pub enum Lru {
 
 /// How to read one tracepoint.
 #[derive(Clone, Copy)]
-enum Reader {
+enum Decoder {
     Begin { kind: Reclaimer, order: Field },
     End(Reclaimer),
     WakeRequest { order: Field },
@@ -76,7 +76,7 @@ enum Reader {
 
 struct Tracepoint {
     id: u16,
-    reader: Reader,
+    reader: Decoder,
 }
 
 /// The tracepoints that this kernel has.
@@ -103,12 +103,12 @@ impl NamedFormat {
         self.1.field(name).ok_or_else(missing)
     }
 
-    fn read_as(&self, reader: Reader) -> Tracepoint {
+    fn read_as(&self, reader: Decoder) -> Tracepoint {
         Tracepoint { id: self.1.id, reader }
     }
 
     fn begin(&self, kind: Reclaimer) -> Result<Tracepoint> {
-        Ok(self.read_as(Reader::Begin { kind, order: self.field("order")? }))
+        Ok(self.read_as(Decoder::Begin { kind, order: self.field("order")? }))
     }
 }
 
@@ -134,22 +134,22 @@ impl Tracepoints {
             pairs.extend(found.map(|(begin, end)| (begin, end, kind)));
         }
         for (begin, end, kind) in pairs {
-            all.push(end.read_as(Reader::End(kind)));
+            all.push(end.read_as(Decoder::End(kind)));
             begins.push(begin.begin(kind)?);
         }
 
         // These are the fields that the kernel adds to its own pgscan and pgsteal counters.
         let isolate = required("lru_isolate")?;
         let pages = isolate.field(if lru == Lru::MultiGen { "nr_taken" } else { "nr_scanned" })?;
-        all.push(isolate.read_as(Reader::Scanned { list: isolate.field("lru")?, pages }));
+        all.push(isolate.read_as(Decoder::Scanned { list: isolate.field("lru")?, pages }));
         let shrink = required("lru_shrink_inactive")?;
         let (flags, pages) = (shrink.field("reclaim_flags")?, shrink.field("nr_reclaimed")?);
-        all.push(shrink.read_as(Reader::Reclaimed { flags, pages }));
+        all.push(shrink.read_as(Decoder::Reclaimed { flags, pages }));
 
         let write = optional("writepage")?.map_or_else(|| required("write_folio"), Ok)?;
-        all.push(write.read_as(Reader::Wrote { flags: write.field("reclaim_flags")? }));
+        all.push(write.read_as(Decoder::Wrote { flags: write.field("reclaim_flags")? }));
         let request = required("wakeup_kswapd")?;
-        all.push(request.read_as(Reader::WakeRequest { order: request.field("order")? }));
+        all.push(request.read_as(Decoder::WakeRequest { order: request.field("order")? }));
 
         all.append(&mut begins);
         Ok(Self { common: (request.field("common_type")?, request.field("common_pid")?), all })
@@ -169,19 +169,19 @@ impl Tracepoints {
 
         let (id, thread) = (self.common.0.read(record)?, self.common.1.read(record)?);
         let event = match self.all.iter().find(|known| u64::from(known.id) == id)?.reader {
-            Reader::Begin { kind, order } => Event::Begin { kind, order: order.read(record)? },
-            Reader::End(kind) => Event::End(kind),
-            Reader::WakeRequest { order } => Event::WakeRequest { order: order.read(record)? },
+            Decoder::Begin { kind, order } => Event::Begin { kind, order: order.read(record)? },
+            Decoder::End(kind) => Event::End(kind),
+            Decoder::WakeRequest { order } => Event::WakeRequest { order: order.read(record)? },
             // The kernel's `enum lru_list`.
-            Reader::Scanned { list, pages } => match list.read(record)? {
+            Decoder::Scanned { list, pages } => match list.read(record)? {
                 0 => Event::Scanned(Backing::Anon, pages.read(record)?),
                 2 => Event::Scanned(Backing::File, pages.read(record)?),
                 _ => Event::Aged,
             },
-            Reader::Reclaimed { flags, pages } => {
+            Decoder::Reclaimed { flags, pages } => {
                 Event::Reclaimed(backing(flags.read(record)?), pages.read(record)?)
             }
-            Reader::Wrote { flags } => {
+            Decoder::Wrote { flags } => {
                 let flags = flags.read(record)?;
                 Event::Wrote { backing: backing(flags), sync: flags & SYNC != 0 }
             }

@@ -45,7 +45,6 @@ pub enum Subject {
 
 /// What can differ between two definitions.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Aspect {
     /// Only the new catalogue has it.
     Added,
@@ -74,7 +73,6 @@ impl Aspect {
 
 /// Inputs on which two formulas differ. `None` is a missing value.
 #[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
 pub struct Counterexample {
     /// Each input of either formula, and its value.
     pub inputs: Vec<(String, Option<f64>)>,

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::key::Key;
 use crate::source::Span;
-use crate::syntax::Reader;
+use crate::syntax::TreeReader;
 use crate::text::Guess;
 use crate::{Code, Diagnostic, Expr, Source, limits};
 
@@ -203,7 +203,7 @@ impl<'a> Field<'a> {
             }
             offsets.push(written.len() as u32);
         }
-        Reader::new(self.source, self.offset_of(written), &offsets).perf_formula(&text)
+        TreeReader::new(self.source, self.offset_of(written), &offsets).perf_formula(&text)
     }
 }
 

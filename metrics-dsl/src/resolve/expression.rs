@@ -3,7 +3,7 @@
 use super::lower::{self_contained, too_large};
 use crate::expr::Kind;
 use crate::graph::{Graph, Id};
-use crate::syntax::Reader;
+use crate::syntax::TreeReader;
 use crate::{Diagnostic, Expr, Formula, Node, Source};
 
 impl Formula {
@@ -13,7 +13,7 @@ impl Formula {
     /// The first, if the text is no expression or is past the [`limits`](crate::limits).
     pub fn parse(text: &str) -> Result<Self, Diagnostic> {
         let source = Source::decode("expression", text.into())?;
-        let (expr, errors) = Reader::new(&source, 0, &[]).perf_formula(source.text());
+        let (expr, errors) = TreeReader::new(&source, 0, &[]).perf_formula(source.text());
         if let Some(error) = errors.into_iter().next() {
             return Err(error);
         }

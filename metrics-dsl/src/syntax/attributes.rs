@@ -6,7 +6,7 @@ use pest::Parser;
 
 use super::error::filter_error;
 use super::grammar::{Grammar, Rule};
-use super::reader::Reader;
+use super::reader::TreeReader;
 use super::screen;
 use super::tree::Node;
 use crate::model::{Case, Head, PERF_KEYS, ValueRange};
@@ -103,7 +103,7 @@ pub(crate) fn check_filter(
     }
 }
 
-impl Reader<'_> {
+impl TreeReader<'_> {
     pub(super) fn attribute(&mut self, node: &Node, into: &mut Attributes) {
         let Some(body) = node.parts().next() else { return };
         let Some(word) = body.parts().next() else { return };

@@ -7,7 +7,7 @@ use super::attributes::Attributes;
 use super::finding::Finding;
 use super::formula::{FUNCTIONS, OWN_FUNCTIONS};
 use super::grammar::Rule;
-use super::reader::Reader;
+use super::reader::TreeReader;
 use super::screen;
 use super::tree::{Node, Tree};
 use crate::expr::Kind;
@@ -42,7 +42,7 @@ pub(crate) struct Block {
 
 pub(super) fn read(source: &Source, tree: Tree) -> File {
     let mut parser = FileParser {
-        reader: Reader::new(source, 0, &[]),
+        reader: TreeReader::new(source, 0, &[]),
         file: File { extent: source.span(0..source.text().len()), ..File::default() },
         groups: Vec::new(),
         block: None,
@@ -76,7 +76,7 @@ pub(super) fn read(source: &Source, tree: Tree) -> File {
 }
 
 struct FileParser<'a> {
-    reader: Reader<'a>,
+    reader: TreeReader<'a>,
     file: File,
     /// The open groups, outermost first.
     groups: Vec<MetricGroup>,

@@ -2,7 +2,7 @@
 
 use super::attributes::Attributes;
 use super::grammar::Rule;
-use super::reader::Reader;
+use super::reader::TreeReader;
 use super::tree::Node;
 use crate::finding::{Command, Level, PLACEHOLDERS, Severity};
 use crate::model::{Case, Head};
@@ -50,7 +50,7 @@ pub(crate) enum Purpose {
     Command(usize, usize),
 }
 
-impl Reader<'_> {
+impl TreeReader<'_> {
     pub(super) fn finding(&mut self, node: &Node, head: Head, attributes: &Attributes) -> Finding {
         let choices =
             [Severity::Note, Severity::Warning, Severity::Error].map(|it| (it.as_str(), it));

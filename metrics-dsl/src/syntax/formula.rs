@@ -4,7 +4,7 @@ use pest::Parser;
 
 use super::error::syntax_error;
 use super::grammar::{Grammar, Rule};
-use super::reader::Reader;
+use super::reader::TreeReader;
 use super::screen;
 use super::tree::{Node, precedence};
 use crate::expr::{Call, EventUse, Kind, Query, Term};
@@ -29,7 +29,7 @@ impl Placed {
     }
 }
 
-impl Reader<'_> {
+impl TreeReader<'_> {
     /// Parses one of perf's expressions. What has errors becomes [`Kind::Invalid`].
     pub fn perf_formula(mut self, text: &str) -> (Expr, Vec<Diagnostic>) {
         let parsed = if text.len() > limits::FORMULA_BYTES {

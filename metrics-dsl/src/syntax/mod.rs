@@ -15,7 +15,7 @@ pub(crate) use attributes::check_filter;
 pub(crate) use file::{Block, File};
 pub(crate) use finding::{Finding, Purpose};
 pub(crate) use formula::{FUNCTIONS, OWN_FUNCTIONS};
-pub(crate) use reader::Reader;
+pub(crate) use reader::TreeReader;
 pub(crate) use screen::too_nested;
 use tree::Tree;
 

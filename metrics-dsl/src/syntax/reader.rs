@@ -7,7 +7,7 @@ use crate::source::Span;
 use crate::{Code, Diagnostic, Source, limits, perf_names};
 
 /// Reads a text's tree, and places what it finds in the source that the text came from.
-pub(crate) struct Reader<'a> {
+pub(crate) struct TreeReader<'a> {
     source: &'a Source,
     start: usize,
     /// For a JSON string with escapes: each byte's distance from `start` in the source.
@@ -17,7 +17,7 @@ pub(crate) struct Reader<'a> {
     pub(super) parameters: Vec<(String, Span)>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> TreeReader<'a> {
     pub fn new(source: &'a Source, start: usize, offsets: &'a [u32]) -> Self {
         Self { source, start, offsets, errors: Vec::new(), parameters: Vec::new() }
     }

@@ -69,8 +69,8 @@ impl ScopeArgs {
         self.no_aggr
     }
 
-    /// The division that a flag asks for.
-    pub fn division(&self, host: &Host) -> Result<Option<AggrMode>> {
+    /// The aggregation mode that a flag asks for.
+    pub fn aggr_mode(&self, host: &Host) -> Result<Option<AggrMode>> {
         if !self.device.is_empty() {
             return Ok(Some(AggrMode::Devices(collect::host::find_devices(host, &self.device)?)));
         }
@@ -90,6 +90,6 @@ impl ScopeArgs {
                 AggrMode::Cache(CpuScopes::caches(host, self.per_cache.flatten())),
             ),
         ];
-        Ok(flags.into_iter().find_map(|(given, division)| given.then_some(division)))
+        Ok(flags.into_iter().find_map(|(given, aggr_mode)| given.then_some(aggr_mode)))
     }
 }

@@ -46,19 +46,19 @@ impl Run {
         mut replay: Replay,
         catalogue: &Definitions,
         selection: Selection,
-        division: AggrMode,
+        aggr_mode: AggrMode,
     ) -> Result<Self> {
         let (header, subject) = (replay.header().clone(), subject(&replay));
         // Zero misses may mean zero traffic, which only other metrics' events can show.
         let recorded = replay.select(catalogue, &[]).unwrap_or_else(|_| selection.clone());
         // Memory for three evaluators: that of `recorded`, and the two of the survey.
-        replay.bound(&[&recorded, &selection], &[(); 3].map(|()| division.clone()))?;
-        let mut recorded = Evaluator::new(&recorded, &header.host, division.clone());
+        replay.bound(&[&recorded, &selection], &[(); 3].map(|()| aggr_mode.clone()))?;
+        let mut recorded = Evaluator::new(&recorded, &header.host, aggr_mode.clone());
         let mut queries = Queries::default();
         let query = queries.add([OPERATIONS]);
         let mut operations =
-            Accumulator::new(queries, selection.roles(), &header.host, vec![division.clone()]);
-        let mut survey = Survey::new(&selection, &header, division);
+            Accumulator::new(queries, selection.roles(), &header.host, vec![aggr_mode.clone()]);
+        let mut survey = Survey::new(&selection, &header, aggr_mode);
         while let Some(sample) = replay.next_sample()? {
             survey.add(sample, |_| {});
             recorded.add(sample);

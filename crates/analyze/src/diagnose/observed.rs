@@ -77,7 +77,7 @@ pub(super) fn findings(observations: &[Observation], judge: &Judge) -> Vec<Findi
             // What shows on no single device may still show on the host.
             let mut of_host = by_subject.remove(&None).unwrap_or_default();
             let mut add = |subject, level, causes: &[&Observation]| {
-                let place = Place::of(subject, causes, host);
+                let place = ObservedSubject::of(subject, causes, host);
                 let mut conditions = definition.conditions.iter().filter(|it| it.level == level);
                 let holds = !causes.is_empty() && conditions.any(|it| place.meets(&it.formula));
                 let severity = if is_harmless { Severity::Note } else { definition.severity };
@@ -97,14 +97,14 @@ pub(super) fn findings(observations: &[Observation], judge: &Judge) -> Vec<Findi
 }
 
 /// One subject, with what was observed of it.
-struct Place<'a> {
+struct ObservedSubject<'a> {
     subject: Option<&'a Requester>,
     device: Option<Device>,
     causes: &'a [&'a Observation],
     host: &'a Host,
 }
 
-impl<'a> Place<'a> {
+impl<'a> ObservedSubject<'a> {
     fn of(subject: Option<&'a Requester>, causes: &'a [&'a Observation], host: &'a Host) -> Self {
         let device = subject.and_then(Requester::pci).map(|address| {
             // A saved log tells only the driver, before the address.

@@ -75,8 +75,9 @@ impl Coverage {
         }
         let events: BTreeSet<&String> = plan.groups.iter().flat_map(|it| &it.events).collect();
         self.counted.extend(events.into_iter().map(|event| EventId::new(event)));
-        self.refused
-            .extend(plan.gaps.iter().map(|it| (EventId::new(&it.event), it.refusal.clone())));
+        self.refused.extend(
+            plan.uncounted.iter().map(|it| (EventId::new(&it.event), it.open_error.clone())),
+        );
         self.is_clock_profile |= plan.groups.iter().any(|it| it.source.pmu == CLOCK_PROFILE);
     }
 
@@ -152,12 +153,15 @@ impl Coverage {
             add(&what, (cause, help));
         }
         if gap_ns > LEAST_GAP_NS {
-            let [gap, all] =
+            let [uncounted_event, all] =
                 [gap_ns, gap_ns.saturating_add(traffic.total_ns)].map(|ns| Short(ns as f64 / 1e9));
             let help = "--from and --to choose the time to judge";
             add(
                 "gaps",
-                (format!("nothing was recorded for {gap} of {all} seconds"), Some(help.into())),
+                (
+                    format!("nothing was recorded for {uncounted_event} of {all} seconds"),
+                    Some(help.into()),
+                ),
             );
         }
         let suspected = Vec::from_iter(self.suspected(judge, traffic).filter(|_| !has_problem));

@@ -199,12 +199,12 @@ impl DividedIommu {
         let Some(rates) = self.rates(event, totals) else { return };
         let whole = event.sums.get(&self.whole).and_then(|it| totals.totals[*it].ok());
         let is_gross = rates.is_ok_and(|(whole, rates)| rates.is_gross_excess(whole));
-        let refusal = match event.role {
+        let attributable = match event.role {
             Some(Role::Unattributable) => Err(Missing::NoPmu),
             _ if is_gross || balance == Balance::GrossExcess => Err(Missing::Overcounted),
             _ => Ok(()),
         };
-        let remainder = refusal.and(rates).and_then(|(whole, rates)| {
+        let remainder = attributable.and(rates).and_then(|(whole, rates)| {
             // Only the translations can show that a difference of estimates is no traffic.
             let is_explained = matches!(balance, Balance::Explained(_))
                 && event.role == Some(Role::PartOfTranslation);
@@ -234,7 +234,7 @@ impl DividedIommu {
         }
         for (device, sum) in self.device_sums(event) {
             let credit_ns = self.backlog.claim_ns(device);
-            totals.totals[sum] = refusal.and_then(|()| match totals.sums[sum] {
+            totals.totals[sum] = attributable.and_then(|()| match totals.sums[sum] {
                 own if own.was_present() => totals.fill_absence(sum, whole, share, credit_ns),
                 // What was never counted apart is within the remainder, which may leave it nothing.
                 _ => remainder.and_then(|rest| {

@@ -143,9 +143,13 @@ impl SourceSums {
         self.plan = Some(plan.clone());
         self.scales = plan.groups.iter().map(|it| ReadFormat::of(it).scale(None)).collect();
         let availabilities = self.availabilities(plan);
-        let nowhere = plan.gaps.iter().filter(|gap| gap.source.is_none());
-        let nowhere: HashMap<_, _> =
-            nowhere.map(|gap| (EventId::new(&gap.event), gap.refusal.missing)).collect();
+        let nowhere =
+            plan.uncounted.iter().filter(|uncounted_event| uncounted_event.source.is_none());
+        let nowhere: HashMap<_, _> = nowhere
+            .map(|uncounted_event| {
+                (EventId::new(&uncounted_event.event), uncounted_event.open_error.missing)
+            })
+            .collect();
 
         self.readers.clear();
         for query in 0..self.queries.len() {
@@ -219,13 +223,15 @@ impl SourceSums {
                 }
             }
         }
-        for gap in &plan.gaps {
-            if let Some((source, by_source)) =
-                gap.source.as_ref().zip(availabilities.get_mut(&EventId::new(&gap.event)))
+        for uncounted_event in &plan.uncounted {
+            if let Some((source, by_source)) = uncounted_event
+                .source
+                .as_ref()
+                .zip(availabilities.get_mut(&EventId::new(&uncounted_event.event)))
             {
                 by_source
                     .entry(self.number(source))
-                    .or_insert(Availability::Missing(gap.refusal.missing));
+                    .or_insert(Availability::Missing(uncounted_event.open_error.missing));
             }
         }
 

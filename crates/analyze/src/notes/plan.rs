@@ -13,17 +13,24 @@ use model::scope::AggrMode;
 use model::select::Selection;
 
 /// Why events of the selected metrics are not counted, and what else the plan leaves out.
-pub fn plan_notices(plan: &Plan, selection: &Selection, division: &AggrMode) -> Vec<Notice> {
+pub fn plan_notices(plan: &Plan, selection: &Selection, aggr_mode: &AggrMode) -> Vec<Notice> {
     let events = selection.metrics().iter().flat_map(MetricDef::all_events);
     let wanted: HashSet<EventId> = events.map(EventId::new).collect();
     let mut refusals: Vec<(&OpenError, BTreeSet<&str>)> = Vec::new();
     // A probe's count for one device is in no scope but that device's.
-    let is_shown = |it: &Source| it.device.is_none() || it.is_iommu() || division.is_by_device();
-    let gaps = plan.gaps.iter().filter(|gap| gap.source.as_ref().is_none_or(is_shown));
-    for gap in gaps.filter(|gap| wanted.contains(&EventId::new(&gap.event))) {
-        match refusals.iter_mut().find(|(refusal, _)| **refusal == gap.refusal) {
-            Some((_, events)) => drop(events.insert(&gap.event)),
-            None => refusals.push((&gap.refusal, BTreeSet::from([&*gap.event]))),
+    let is_shown = |it: &Source| it.device.is_none() || it.is_iommu() || aggr_mode.is_by_device();
+    let uncounted = plan
+        .uncounted
+        .iter()
+        .filter(|uncounted_event| uncounted_event.source.as_ref().is_none_or(is_shown));
+    for uncounted_event in
+        uncounted.filter(|uncounted_event| wanted.contains(&EventId::new(&uncounted_event.event)))
+    {
+        match refusals.iter_mut().find(|(open_error, _)| **open_error == uncounted_event.open_error)
+        {
+            Some((_, events)) => drop(events.insert(&uncounted_event.event)),
+            None => refusals
+                .push((&uncounted_event.open_error, BTreeSet::from([&*uncounted_event.event]))),
         }
     }
     let mut notes: Vec<Notice> =
@@ -33,7 +40,7 @@ pub fn plan_notices(plan: &Plan, selection: &Selection, division: &AggrMode) -> 
         plan.sources().filter(|s| s.target.is_uncore() || matches!(s.target, Target::Cpu(_)));
     let locations = locations.filter(|source| source.device.is_none() || source.is_iommu());
     let mut locations = locations.map(|source| source.location);
-    let unknown = match division {
+    let unknown = match aggr_mode {
         AggrMode::Socket if locations.any(|l| l.socket.is_none()) => Some(("socket", "S?")),
         AggrMode::Node if locations.any(|l| l.node.is_none()) => Some(("node", "N?")),
         _ => None,
@@ -45,7 +52,7 @@ pub fn plan_notices(plan: &Plan, selection: &Selection, division: &AggrMode) -> 
         ))
     }));
     let lacks_filter = |it: &Source| it.is_iommu() && it.driver().device_filter().is_none();
-    if division.is_by_device() && plan.sources().any(lacks_filter) {
+    if aggr_mode.is_by_device() && plan.sources().any(lacks_filter) {
         let note = "this IOMMU cannot count by device, so devices have only the kernel's events";
         notes.push(Notice::note(note).with_help("--per-iommu shows its counts"));
     }
@@ -76,7 +83,7 @@ pub fn plan_notices(plan: &Plan, selection: &Selection, division: &AggrMode) -> 
     let unattributable = |event: &&str| selection.roles().role(event) == Some(Role::Unattributable);
     let unattributable: BTreeSet<_> =
         wanted.iter().map(|it| it.as_str()).filter(unattributable).collect();
-    if division.is_by_device() && !plan.has_only_devices() && !unattributable.is_empty() {
+    if aggr_mode.is_by_device() && !plan.has_only_devices() && !unattributable.is_empty() {
         notes.push(explain(&OpenError::unattributable(), &unattributable));
     }
     let mut searched: Vec<_> =
@@ -96,10 +103,10 @@ pub fn plan_notices(plan: &Plan, selection: &Selection, division: &AggrMode) -> 
     notes
 }
 
-fn explain(refusal: &OpenError, events: &BTreeSet<&str>) -> Notice {
+fn explain(open_error: &OpenError, events: &BTreeSet<&str>) -> Notice {
     let named = Vec::from_iter(events.iter().copied().take(3)).join(", ");
     let more = events.len().saturating_sub(3);
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-    let notice = Notice::note(format!("no count of {named}{more}: {}", refusal.cause));
-    Notice { help: refusal.help.clone(), ..notice }
+    let notice = Notice::note(format!("no count of {named}{more}: {}", open_error.cause));
+    Notice { help: open_error.help.clone(), ..notice }
 }

@@ -46,7 +46,7 @@ pub struct Survey {
     selection: Selection,
     /// For each metric, whether it is a ratio of counts.
     ratios: Vec<bool>,
-    division: AggrMode,
+    aggr_mode: AggrMode,
     whole: Evaluator,
     /// Holds the newest sample until it is known whether that is the last.
     newest: Evaluator,
@@ -78,8 +78,8 @@ pub struct Summary {
 }
 
 impl Survey {
-    pub fn new(selection: &Selection, header: &Header, division: AggrMode) -> Self {
-        let evaluator = || Evaluator::new(selection, &header.host, division.clone());
+    pub fn new(selection: &Selection, header: &Header, aggr_mode: AggrMode) -> Self {
+        let evaluator = || Evaluator::new(selection, &header.host, aggr_mode.clone());
         let is_ratio = |metric: &MetricDef| metric.formula.growth() == Some(Growth::RATIO);
         Self {
             whole: evaluator(),
@@ -88,7 +88,7 @@ impl Survey {
             short_intervals: ShortIntervals::new(header),
             ratios: selection.metrics().iter().map(is_ratio).collect(),
             selection: selection.clone(),
-            division,
+            aggr_mode,
             plan: None,
             no_translated_dma: no_translated_dma(&header.host),
             summary: Summary::default(),
@@ -105,7 +105,7 @@ impl Survey {
         self.newest_is_short = self.short_intervals.is_short(sample);
         if !self.plan.as_ref().is_some_and(|plan| Arc::ptr_eq(plan, &sample.plan)) {
             self.plan = Some(sample.plan.clone());
-            let notes = plan_notices(&sample.plan, &self.selection, &self.division);
+            let notes = plan_notices(&sample.plan, &self.selection, &self.aggr_mode);
             add_new(&mut self.summary.notes, notes);
         }
     }

@@ -7,7 +7,7 @@ use super::demand::Demand;
 use super::follower::{Change, Follower};
 use super::group::{Contention, OpenGroup, Schedule};
 use super::groups::{Groups, LIKELY_CAPACITY};
-use super::kernel::{Kernel, Place};
+use super::kernel::{Attachment, Kernel};
 use super::layout::Filters;
 use super::multiplexer::Multiplexer;
 use super::pack::Events;
@@ -167,7 +167,7 @@ impl Context {
     /// Starts counting from now.
     pub fn start(&mut self, shared: &Shared<'_>) {
         let now = shared.kernel.now();
-        let starts_at_exec = self.groups.place == Place::Command;
+        let starts_at_exec = self.groups.attachment == Attachment::Command;
         self.groups.window_start = Some(now);
         self.groups.list.iter_mut().for_each(|group| group.begin(now, starts_at_exec));
         self.devices.follower_mut().into_iter().for_each(|follower| follower.tracker.start(now));
@@ -324,8 +324,8 @@ impl Context {
             let refused = self.groups.refused.iter().map(|(event, error)| (event, error.clone()));
             let unattributable = demand.unattributable.iter().filter(|_| !filters.counts_whole);
             let unattributable = unattributable.map(|event| (event, OpenError::unattributable()));
-            plan.gaps.extend(refused.chain(unattributable).map(|(event, refusal)| {
-                UncountedEvent { event: name(event), source: Some(source(filter)), refusal }
+            plan.uncounted.extend(refused.chain(unattributable).map(|(event, open_error)| {
+                UncountedEvent { event: name(event), source: Some(source(filter)), open_error }
             }));
         }
     }

@@ -49,7 +49,7 @@ impl Demand {
         selection: &Selection,
         resolver: &mut Resolver<'_>,
     ) -> (Vec<Self>, Vec<UncountedEvent>) {
-        let (mut demands, mut gaps) = (Vec::<Self>::new(), Vec::new());
+        let (mut demands, mut uncounted) = (Vec::<Self>::new(), Vec::new());
         let mut places: HashMap<EventId, Option<(usize, usize)>> = HashMap::new();
         for (metric, formula) in selection.formulas() {
             let mut wanted: HashMap<usize, Events> = HashMap::new();
@@ -57,11 +57,11 @@ impl Demand {
                 let place = places.entry(EventId::new(name)).or_insert_with(|| {
                     match resolver.resolve(name) {
                         Ok(event) => Some(Self::enter(&mut demands, event, selection.roles())),
-                        Err(refusal) => {
-                            gaps.push(UncountedEvent {
+                        Err(open_error) => {
+                            uncounted.push(UncountedEvent {
                                 event: name.to_owned(),
                                 source: None,
-                                refusal,
+                                open_error,
                             });
                             None
                         }
@@ -84,7 +84,7 @@ impl Demand {
                 costs.retain(|event| for_verdict.contains(event));
             }
         }
-        (demands, gaps)
+        (demands, uncounted)
     }
 
     /// Makes an IOMMU's translations one of the events, if no metric has asked for them.

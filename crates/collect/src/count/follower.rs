@@ -176,7 +176,7 @@ impl Follower {
             let bits = |ids| Some(demand.filter.as_ref()?.bits(ids?));
             let attr = |ids| groups.attr(event, bits(ids).unwrap_or_default(), demand);
             let attrs = Vec::from_iter(filters.into_iter().map(attr));
-            let counters = shared.kernel.open(&attrs, groups.place, false).ok()?;
+            let counters = shared.kernel.open(&attrs, groups.attachment, false).ok()?;
             Some(Round { counters, totals: Reading::default(), is_running: false, served })
         });
         if self.round.is_none() {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::context::Shared;
 use super::demand::Demand;
 use super::group::{OpenGroup, Schedule};
-use super::kernel::{OpenFailure, Place};
+use super::kernel::{Attachment, OpenFailure};
 use super::layout::{Filters, Layout, Wanted};
 use super::tracker::Rate;
 use crate::event::Config;
@@ -31,8 +31,8 @@ pub(super) struct Groups {
     pub driver: &'static Driver,
     /// Its `perf_event_attr.type`.
     pmu_type: u32,
-    pub place: Place,
-    /// Keeps the descriptor of [`Place::Cgroup`] open.
+    pub attachment: Attachment,
+    /// Keeps the descriptor of [`Attachment::Cgroup`] open.
     _cgroup_folder: Option<Arc<File>>,
     pub refused: BTreeMap<usize, OpenError>,
     pub user_only: bool,
@@ -49,14 +49,14 @@ impl Groups {
     pub fn new(
         source: Source,
         pmu_type: u32,
-        place: Place,
+        attachment: Attachment,
         cgroup_folder: Option<Arc<File>>,
     ) -> Self {
         Self {
             driver: source.driver(),
             source,
             pmu_type,
-            place,
+            attachment,
             _cgroup_folder: cgroup_folder,
             refused: BTreeMap::new(),
             user_only: false,
@@ -136,14 +136,14 @@ impl Groups {
             events.iter().map(|it| self.attr(*it, Config::default(), shared.demand)).cycle();
         let mut attrs = Vec::from_iter(attrs.take(useful.min(MOST_CAPACITY)));
         attrs.iter_mut().for_each(|attr| attr.set_pinned(1));
-        let place = match self.place {
+        let attachment = match self.attachment {
             // Their counters run only while their tasks do.
-            Place::Command | Place::Thread(_) => Place::Alone(0),
-            Place::Cgroup(_, cpu) => Place::Cpu(cpu),
-            place => place,
+            Attachment::Command | Attachment::Thread(_) => Attachment::Alone(0),
+            Attachment::Cgroup(_, cpu) => Attachment::Cpu(cpu),
+            attachment => attachment,
         };
         let fits = |size: &usize| {
-            let Ok(mut group) = shared.kernel.open(&attrs[..*size], place, false) else {
+            let Ok(mut group) = shared.kernel.open(&attrs[..*size], attachment, false) else {
                 return false;
             };
             let mut totals = Reading::default();
@@ -160,11 +160,11 @@ impl Groups {
     pub fn open(&mut self, filters: Filters<'_>, shared: &mut Shared<'_>) -> Result<()> {
         // Each failure lowers the capacity or refuses an event, so this ends.
         while let Err((event, failure)) = self.try_open(filters, shared) {
-            let opens_alone = |place| {
+            let opens_alone = |attachment| {
                 let attr = self.attr(event, Config::default(), shared.demand);
-                shared.kernel.open(&[attr], place, false).is_ok()
+                shared.kernel.open(&[attr], attachment, false).is_ok()
             };
-            let cpu = self.source.target.cpu().map(Place::Cpu);
+            let cpu = self.source.target.cpu().map(Attachment::Cpu);
             match failure.error.raw_os_error() {
                 Some(libc::EMFILE | libc::ENFILE) => {
                     return Err(Error::new(format!("cannot open a counter: {}", failure.error))
@@ -185,7 +185,7 @@ impl Groups {
                     self.refused.insert(event, OpenError::no_cgroup_controller());
                 }
                 // A core PMU refuses at once a group that could never fit.
-                _ if failure.position > 0 && opens_alone(self.place) => {
+                _ if failure.position > 0 && opens_alone(self.attachment) => {
                     self.capacity = failure.position;
                 }
                 _ => {
@@ -234,7 +234,7 @@ impl Groups {
                 Vec::from_iter(events.iter().map(|event| self.attr(*event, filter, demand)));
             // Without a period, a run reads such counters only if the dummy event shows a wait.
             let with_dummy = self.driver.stop_to_read && shared.period.is_none();
-            let counters = shared.kernel.open(&attrs, self.place, with_dummy);
+            let counters = shared.kernel.open(&attrs, self.attachment, with_dummy);
             let blamed = |position| events.iter().nth(position).copied().unwrap_or_default();
             let mut counters = counters.map_err(|failure| (blamed(failure.position), failure))?;
             for (position, event) in events.iter().enumerate() {

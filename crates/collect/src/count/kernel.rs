@@ -13,7 +13,7 @@ use sys::perf::{disable, enable, open, open_with, set_filter};
 
 /// What a group is opened on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum Attachment {
     Cpu(u32),
     /// The tasks of the cgroup whose folder is open as this descriptor, on one CPU.
     Cgroup(RawFd, u32),
@@ -40,7 +40,7 @@ pub trait Kernel: Debug {
     fn open(
         &self,
         attrs: &[perf_event_attr],
-        place: Place,
+        attachment: Attachment,
         with_dummy: bool,
     ) -> Result<Box<dyn Counters>, OpenFailure>;
 }
@@ -77,23 +77,26 @@ impl Kernel for Linux {
     fn open(
         &self,
         attrs: &[perf_event_attr],
-        place: Place,
+        attachment: Attachment,
         with_dummy: bool,
     ) -> Result<Box<dyn Counters>, OpenFailure> {
-        let (pid, cpu) = match place {
-            Place::Cpu(cpu) => (-1, cpu as i32),
-            Place::Cgroup(folder, cpu) => (folder, cpu as i32),
-            Place::Thread(thread) | Place::Alone(thread) => (thread as i32, -1),
-            Place::Command => (0, -1),
+        let (pid, cpu) = match attachment {
+            Attachment::Cpu(cpu) => (-1, cpu as i32),
+            Attachment::Cgroup(folder, cpu) => (folder, cpu as i32),
+            Attachment::Thread(thread) | Attachment::Alone(thread) => (thread as i32, -1),
+            Attachment::Command => (0, -1),
         };
-        let flags = if let Place::Cgroup(..) = place { abi::PERF_FLAG_PID_CGROUP } else { 0 };
+        let flags =
+            if let Attachment::Cgroup(..) = attachment { abi::PERF_FLAG_PID_CGROUP } else { 0 };
         let mut events: Vec<OwnedFd> = Vec::with_capacity(attrs.len() + 1);
         for (position, mut attr) in attrs.iter().copied().enumerate() {
-            attr.set_inherit(matches!(place, Place::Thread(_) | Place::Command).into());
+            attr.set_inherit(
+                matches!(attachment, Attachment::Thread(_) | Attachment::Command).into(),
+            );
             if position == 0 {
                 attr.read_format = TIMES | u64::from(abi::PERF_FORMAT_GROUP);
                 attr.set_disabled(1);
-                attr.set_enable_on_exec((place == Place::Command).into());
+                attr.set_enable_on_exec((attachment == Attachment::Command).into());
             } else {
                 attr.set_pinned(0);
             }

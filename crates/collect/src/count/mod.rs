@@ -78,7 +78,7 @@ pub struct Session {
 
 impl Session {
     /// Opens the counters that `selection` needs, stopped. An event that cannot be counted is no
-    /// error: it is a gap in the [plan](Self::plan).
+    /// error: the [plan](Self::plan) lists it as uncounted.
     pub fn open(
         sysfs: &Sysfs,
         host: &Host,
@@ -356,21 +356,23 @@ impl Session {
     }
 
     fn publish_plan(&mut self) {
-        let mut plan = Plan { groups: Vec::new(), gaps: self.unknown.clone() };
+        let mut plan = Plan { groups: Vec::new(), uncounted: self.unknown.clone() };
         for context in &mut self.contexts {
             context.groups.has_changed = false;
             context.enter_in(&mut plan, &self.demands[context.demand]);
         }
-        // An event that every CPU refuses is one gap, not hundreds.
+        // An event that every CPU refuses is listed once, not hundreds of times.
         let counted: HashSet<&String> =
             plan.groups.iter().flat_map(|group| &group.events).collect();
         let mut seen = HashSet::new();
-        plan.gaps.retain_mut(|gap| {
-            let on_cpu =
-                gap.source.as_ref().is_some_and(|s| !matches!(s.target, Target::Uncore(_)));
-            if on_cpu && !counted.contains(&gap.event) {
-                gap.source = None;
-                return seen.insert(gap.event.clone());
+        plan.uncounted.retain_mut(|uncounted_event| {
+            let on_cpu = uncounted_event
+                .source
+                .as_ref()
+                .is_some_and(|s| !matches!(s.target, Target::Uncore(_)));
+            if on_cpu && !counted.contains(&uncounted_event.event) {
+                uncounted_event.source = None;
+                return seen.insert(uncounted_event.event.clone());
             }
             true
         });

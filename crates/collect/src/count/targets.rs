@@ -5,7 +5,7 @@ use std::os::fd::AsRawFd;
 use super::context::{Context, Devices};
 use super::follower::Follower;
 use super::groups::Groups;
-use super::kernel::Place;
+use super::kernel::Attachment;
 use super::tracker::{CountedDevice, Tracker};
 use super::{Session, Subject, Traffic};
 use crate::event::{Instance, Reach, Resolver};
@@ -24,10 +24,11 @@ impl Session {
 
     /// A context for each CPU or thread of the subject.
     pub(super) fn core_contexts(&self) -> Vec<Context> {
-        let on_cpu = |cpu: &Cpu| (Target::Cpu(cpu.id), Place::Cpu(cpu.id), cpu.location);
+        let on_cpu = |cpu: &Cpu| (Target::Cpu(cpu.id), Attachment::Cpu(cpu.id), cpu.location);
         let on_thread = |&thread: &u32| {
-            let place = if thread == 0 { Place::Command } else { Place::Thread(thread) };
-            (Target::Task(thread), place, Location::default())
+            let attachment =
+                if thread == 0 { Attachment::Command } else { Attachment::Thread(thread) };
+            (Target::Task(thread), attachment, Location::default())
         };
         let targets: Vec<_> = match &self.request.subject {
             Subject::System => self.cpus.iter().map(on_cpu).collect(),
@@ -40,11 +41,11 @@ impl Session {
         let mut contexts = Vec::new();
         for (demand, instance) in self.instances() {
             let Reach::Core(reach) = &instance.reach else { continue };
-            for (target, place, location) in &targets {
+            for (target, attachment, location) in &targets {
                 if !matches!((target, reach), (Target::Cpu(cpu), Some(cpus)) if !cpus.contains(*cpu))
                 {
                     let source = Source::new(&instance.name, *target, *location);
-                    contexts.extend(self.divide_tasks(demand, source, instance.kind, *place));
+                    contexts.extend(self.divide_tasks(demand, source, instance.kind, *attachment));
                 }
             }
         }
@@ -57,10 +58,10 @@ impl Session {
         demand: usize,
         mut source: Source,
         pmu_type: u32,
-        place: Place,
+        attachment: Attachment,
     ) -> Vec<Context> {
-        let context = |source, place, folder| {
-            Context::new(demand, Groups::new(source, pmu_type, place, folder), Devices::NONE)
+        let context = |source, attachment, folder| {
+            Context::new(demand, Groups::new(source, pmu_type, attachment, folder), Devices::NONE)
         };
         let mut contexts = Vec::new();
         match source.target {
@@ -72,14 +73,14 @@ impl Session {
                 let source = Source { target, cgroup, ..source.clone() };
                 context(
                     source,
-                    Place::Cgroup(found.folder.as_raw_fd(), cpu),
+                    Attachment::Cgroup(found.folder.as_raw_fd(), cpu),
                     Some(found.folder.clone()),
                 )
             })),
             _ => {}
         }
         if self.request.cgroups.as_ref().is_none_or(|query| query.always_on) {
-            contexts.insert(0, context(source, place, None));
+            contexts.insert(0, context(source, attachment, None));
         }
         contexts
     }
@@ -102,7 +103,7 @@ impl Session {
                     Some(_) => self.devices(&instance.name, iommu.map_or(&[], |it| &it.devices)),
                     None => Some(Devices::NONE),
                 };
-                let mut groups = Groups::new(source, instance.kind, Place::Cpu(cpu), None);
+                let mut groups = Groups::new(source, instance.kind, Attachment::Cpu(cpu), None);
                 let events = self.demands[demand].events.iter().enumerate();
                 groups.refused.extend(
                     events.filter_map(|(at, event)| {

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::Subject;
-use super::kernel::{Counters, Kernel, Place};
+use super::kernel::{Attachment, Counters, Kernel};
 use model::sample::{Plan, Reading, Sample, Target};
 use sys::perf::bindings::{self as abi, perf_event_attr};
 use sys::process::CommandClock;
@@ -35,15 +35,18 @@ impl Tasks {
         let mut clock = perf_event_attr::default();
         (clock.type_, clock.config) = (abi::PERF_TYPE_SOFTWARE, abi::PERF_COUNT_SW_DUMMY.into());
         clock.set_exclude_kernel(1);
-        let open = |place| kernel.open(&[clock], place, false).ok();
+        let open = |attachment| kernel.open(&[clock], attachment, false).ok();
         match subject {
             Subject::Command => Self {
                 command: Some(CommandClock::before_spawn()),
-                spawner: [Place::Thread(0), Place::Alone(0)].into_iter().filter_map(open).collect(),
+                spawner: [Attachment::Thread(0), Attachment::Alone(0)]
+                    .into_iter()
+                    .filter_map(open)
+                    .collect(),
                 ..Self::default()
             },
             Subject::Threads(ids) if per_thread => {
-                let alone = ids.iter().filter_map(|id| Some((*id, open(Place::Alone(*id))?)));
+                let alone = ids.iter().filter_map(|id| Some((*id, open(Attachment::Alone(*id))?)));
                 Self { alone: alone.collect(), ..Self::default() }
             }
             _ => Self::default(),

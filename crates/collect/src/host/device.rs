@@ -9,7 +9,7 @@ use model::host::{Device, Domain, PciAddress, kernel_version};
 use sys::sysfs::{self, Sysfs};
 
 /// Reads devices, with what is looked up once for all of a host's devices.
-pub(super) struct Reader<'a> {
+pub(super) struct DeviceReader<'a> {
     sysfs: &'a Sysfs,
     names: BTreeMap<PciAddress, Vec<String>>,
     aliases: BTreeMap<PciAddress, Vec<String>>,
@@ -18,7 +18,7 @@ pub(super) struct Reader<'a> {
     are_shared_groups_fixed: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> DeviceReader<'a> {
     pub fn new(sysfs: &'a Sysfs, kernel: &str) -> Self {
         let (mut names, mut aliases) = (BTreeMap::new(), BTreeMap::new());
         for class in ["class/net", "class/block"].map(|class| sysfs.sys(class)) {

@@ -30,7 +30,7 @@ pub const PMU_FOLDER: &str = "bus/event_source/devices";
 /// All that sysfs tells.
 pub fn discover(sysfs: &Sysfs) -> Result<Host> {
     let mut host = outline(sysfs)?;
-    let mut reader = device::Reader::new(sysfs, &host.kernel);
+    let mut reader = device::DeviceReader::new(sysfs, &host.kernel);
     for iommu in &mut host.iommus {
         iommu.devices = reader.devices(&class_folder(sysfs, &iommu.name).join("devices"), &[]);
     }

@@ -55,7 +55,7 @@ pub fn uevents(sysfs: &Sysfs) -> Option<u64> {
 
 /// Reads again only what changes without a uevent, which spares a look at each of hundreds of devices.
 fn with_silent_changes(sysfs: &Sysfs, mut host: Host) -> Host {
-    let mut reader = device::Reader::without_names(sysfs);
+    let mut reader = device::DeviceReader::without_names(sysfs);
     for iommu in &mut host.iommus {
         let folder = class_folder(sysfs, &iommu.name).join("devices");
         iommu.devices.iter_mut().for_each(|device| reader.refresh(&folder, device));

@@ -144,8 +144,10 @@ impl Counters {
                     .into(),
             );
         }
-        let refused = |gap: &UncountedEvent| gap.refusal.missing == Missing::NoPermission;
-        if self.overview && plan.gaps.iter().any(refused) {
+        let refused = |uncounted_event: &UncountedEvent| {
+            uncounted_event.open_error.missing == Missing::NoPermission
+        };
+        if self.overview && plan.uncounted.iter().any(refused) {
             notes.push(
                 "some metrics were skipped: permission denied; see `metric-eval doctor`".into(),
             );
@@ -215,15 +217,18 @@ fn subject(spec: &RunSpec<'_>, resolver: &mut Resolver<'_>) -> (Subject, bool) {
 /// Says why not one metric can be counted.
 fn nothing_counts(plan: &Plan, selection: &Selection) -> Error {
     // Of several causes, a denied permission is the one that the user can mend.
-    let gap = plan
-        .gaps
-        .iter()
-        .min_by_key(|gap| (gap.refusal.missing != Missing::NoPermission, gap.event.contains(':')));
-    match gap {
-        Some(gap) => {
-            let mut refusal = gap.refusal.clone();
-            refusal.cause = format!("cannot count {}: {}", gap.event, refusal.cause);
-            refusal.into()
+    let uncounted_event = plan.uncounted.iter().min_by_key(|uncounted_event| {
+        (
+            uncounted_event.open_error.missing != Missing::NoPermission,
+            uncounted_event.event.contains(':'),
+        )
+    });
+    match uncounted_event {
+        Some(uncounted_event) => {
+            let mut open_error = uncounted_event.open_error.clone();
+            open_error.cause =
+                format!("cannot count {}: {}", uncounted_event.event, open_error.cause);
+            open_error.into()
         }
         None if selection.metrics().is_empty() => Error::new("no metric is offered for this host")
             .with_help("`metric-eval doctor` says what it can count"),

@@ -55,7 +55,7 @@ struct Sum {
     facts: Vec<Fact>,
     /// How many of [`statistics::EVENTS`] it counts, if it has a group for them.
     statistics: Option<usize>,
-    gaps: Vec<(&'static str, OpenError)>,
+    uncounted: Vec<(&'static str, OpenError)>,
 }
 
 impl Devices {
@@ -135,10 +135,11 @@ impl Devices {
     fn sum(&self, source: Source, members: Range<usize>, metering: &Metering) -> Sum {
         let (facts, untold): (Vec<Fact>, Vec<Fact>) =
             self.facts.iter().partition(|fact| self.count(**fact, &members).is_some());
-        let mut gaps = Vec::from_iter(untold.into_iter().map(|it| (it.event(), why_untold(it))));
+        let mut uncounted =
+            Vec::from_iter(untold.into_iter().map(|it| (it.event(), why_untold(it))));
         let any = |test: &dyn Fn(&Device) -> bool| self.devices[members.clone()].iter().any(test);
         let unsupported = |cause, help| OpenError::new(Missing::Unsupported, cause).with_help(help);
-        let (statistics, refusal) = match () {
+        let (statistics, open_error) = match () {
             () if self.statistics.is_none() => (None, None),
             () if any(&|it| metering.frozen.contains(&it.address)) => {
                 let help = "write 1 to its /sys/block/DISK/queue/iostats";
@@ -150,7 +151,7 @@ impl Devices {
             }
             () if any(&|it| metering.has(it)) => (Some(3), None),
             // An empty group gives the IOMMU a missing value, and leaves it out of its socket's
-            // sum. A gap would make that sum missing too, on nearly every server.
+            // sum. An uncounted event would make that sum missing too, on nearly every server.
             () if source.summed_iommu().is_some() => (Some(0), None),
             () => {
                 let cause = "some devices have no interface or disk";
@@ -158,8 +159,8 @@ impl Devices {
             }
         };
         let lacking = &statistics::EVENTS[statistics.unwrap_or(0)..];
-        gaps.extend(lacking.iter().filter_map(|event| Some((*event, refusal.clone()?))));
-        Sum { source, members, facts, statistics, gaps }
+        uncounted.extend(lacking.iter().filter_map(|event| Some((*event, open_error.clone()?))));
+        Sum { source, members, facts, statistics, uncounted }
     }
 }
 
@@ -191,21 +192,30 @@ fn why_untold(fact: Fact) -> OpenError {
 
 impl Probe for Devices {
     fn enter_in(&self, plan: &mut Plan) {
-        let gap =
-            |event: &str, source, refusal| UncountedEvent { event: event.into(), source, refusal };
-        for Sum { source, facts, statistics, gaps, .. } in &self.sums {
+        let uncounted_event = |event: &str, source, open_error| UncountedEvent {
+            event: event.into(),
+            source,
+            open_error,
+        };
+        for Sum { source, facts, statistics, uncounted, .. } in &self.sums {
             if !facts.is_empty() {
                 let events = facts.iter().map(|fact| fact.event().to_owned());
                 plan.groups.push(Group::new(source.clone(), events.collect()));
             }
             let events = statistics.map(|count| owned(&statistics::EVENTS[..count]));
             plan.groups.extend(events.map(|events| Group::new(source.clone(), events)));
-            plan.gaps.extend(gaps.iter().map(|it| gap(it.0, Some(source.clone()), it.1.clone())));
+            plan.uncounted.extend(
+                uncounted
+                    .iter()
+                    .map(|it| uncounted_event(it.0, Some(source.clone()), it.1.clone())),
+            );
         }
         if self.statistics.as_ref().is_some_and(|it| it.totals().is_empty()) {
-            let refusal =
+            let open_error =
                 OpenError::new(Missing::NoPmu, "no PCI device has an interface or a disk");
-            plan.gaps.extend(statistics::EVENTS.map(|event| gap(event, None, refusal.clone())));
+            plan.uncounted.extend(
+                statistics::EVENTS.map(|event| uncounted_event(event, None, open_error.clone())),
+            );
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::count::kernel::{Counters, Kernel, Linux, Place};
+use crate::count::kernel::{Attachment, Counters, Kernel, Linux};
 use crate::event::Event;
 use crate::event::open_error::explain;
 use crate::host::online_cpus;
@@ -34,7 +34,8 @@ impl Filtered {
         // The session's own counters need up to as many again.
         let _ = allow_descriptors((cpus.len() * (attrs.len() + 64) + 512) as u64);
         let open = |cpu| {
-            let mut group = Linux.open(&attrs, Place::Cpu(cpu), false).map_err(|it| it.error)?;
+            let mut group =
+                Linux.open(&attrs, Attachment::Cpu(cpu), false).map_err(|it| it.error)?;
             filters.iter().enumerate().try_for_each(|(at, filter)| group.set_filter(at, filter))?;
             Ok((group, Reading::zeros(attrs.len())))
         };

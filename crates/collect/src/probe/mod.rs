@@ -49,7 +49,7 @@ pub trait Probe: Debug {
 #[derive(Debug, Default)]
 pub struct Probes {
     open: Vec<Box<dyn Probe>>,
-    gaps: Vec<UncountedEvent>,
+    uncounted: Vec<UncountedEvent>,
 }
 
 impl Probes {
@@ -91,7 +91,7 @@ impl Probes {
         probes
     }
 
-    /// The events of `pmu` that pass `check`. The others become gaps.
+    /// The events of `pmu` that pass `check`. The others are listed as uncounted.
     fn known<'e>(
         &mut self,
         events: &BTreeSet<&'e str>,
@@ -110,18 +110,20 @@ impl Probes {
     ) {
         match (!events.is_empty()).then(open) {
             Some(Ok(probe)) => self.open.push(Box::new(probe)),
-            Some(Err(refusal)) => events.iter().for_each(|it| self.refuse(it, refusal.clone())),
+            Some(Err(open_error)) => {
+                events.iter().for_each(|it| self.refuse(it, open_error.clone()))
+            }
             None => {}
         }
     }
 
-    fn refuse(&mut self, event: &str, refusal: OpenError) {
-        self.gaps.push(UncountedEvent { event: event.to_owned(), source: None, refusal });
+    fn refuse(&mut self, event: &str, open_error: OpenError) {
+        self.uncounted.push(UncountedEvent { event: event.to_owned(), source: None, open_error });
     }
 
     pub fn enter_in(&self, plan: &mut Plan) {
         self.open.iter().for_each(|probe| probe.enter_in(plan));
-        plan.gaps.extend_from_slice(&self.gaps);
+        plan.uncounted.extend_from_slice(&self.uncounted);
     }
 
     pub fn start(&mut self) {

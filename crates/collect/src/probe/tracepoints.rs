@@ -95,7 +95,7 @@ impl Probe for ByDevice {
         let names = || self.events.iter().map(|(event, _)| event.name.clone());
         for (at, device) in self.devices.iter().enumerate() {
             let source = of_device("tracepoint", *device);
-            let refusal = match &self.counters {
+            let open_error = match &self.counters {
                 Ok(_) if at < MOST_DEVICES => {
                     plan.groups.push(Group::new(source, names().collect()));
                     continue;
@@ -106,12 +106,12 @@ impl Probe for ByDevice {
                 ),
                 Err(error) => error.clone(),
             };
-            let gap = |event| UncountedEvent {
+            let uncounted_event = |event| UncountedEvent {
                 event,
                 source: Some(source.clone()),
-                refusal: refusal.clone(),
+                open_error: open_error.clone(),
             };
-            plan.gaps.extend(names().map(gap));
+            plan.uncounted.extend(names().map(uncounted_event));
         }
     }
 

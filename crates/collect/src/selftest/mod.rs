@@ -8,7 +8,7 @@ use metrics_dsl::{Definitions, EventId, Role, Roles};
 
 mod disk;
 
-use crate::count::kernel::{Counters, Kernel, Linux, Place};
+use crate::count::kernel::{Attachment, Counters, Kernel, Linux};
 use crate::event::{Reach, Resolver};
 use crate::host::{PMU_FOLDER, iommus};
 use disk::Disk;
@@ -133,10 +133,10 @@ impl<'a> DiskBench<'a> {
             attr.set_pinned(1);
             attrs.push(attr);
         }
-        let refusal =
+        let open_error =
             |error| crate::event::open_error::explain(&error, Access::SystemWide, self.sysfs);
         let mut group =
-            Linux.open(&attrs, Place::Cpu(cpu), false).map_err(|it| refusal(it.error))?;
+            Linux.open(&attrs, Attachment::Cpu(cpu), false).map_err(|it| open_error(it.error))?;
         group.start().context(|| "cannot start the counters")?;
         Ok(group)
     }

@@ -18,11 +18,11 @@ struct Known {
     code: String,
     message: String,
     #[serde(flatten)]
-    place: Place,
+    place: StoredLocation,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq, Eq, Hash)]
-struct Place {
+struct StoredLocation {
     file: Option<String>,
     column: Option<usize>,
     end_column: Option<usize>,
@@ -34,7 +34,7 @@ struct Entry {
     #[serde(flatten)]
     first: Known,
     #[serde(default)]
-    also_at: Vec<Place>,
+    also_at: Vec<StoredLocation>,
 }
 
 impl Known {
@@ -50,7 +50,7 @@ impl Known {
 
     fn of(diagnostic: &Diagnostic) -> Self {
         let place = diagnostic.location();
-        let place = Place {
+        let place = StoredLocation {
             column: place.as_ref().map(|it| it.column),
             end_column: place.as_ref().map(|it| it.end_column),
             file: place.map(|it| it.file),
@@ -67,7 +67,10 @@ impl Known {
     }
 
     fn in_any_column(&self) -> Self {
-        Self { place: Place { file: self.place.file.clone(), ..Place::default() }, ..self.clone() }
+        Self {
+            place: StoredLocation { file: self.place.file.clone(), ..StoredLocation::default() },
+            ..self.clone()
+        }
     }
 }
 

@@ -125,7 +125,6 @@ fn what(aspect: &Aspect) -> String {
         Aspect::Threshold => "threshold",
         Aspect::Groups => "groups",
         Aspect::Key(key) => key,
-        _ => "changed",
     }
     .to_owned()
 }

@@ -48,8 +48,8 @@ impl OpenError {
     pub fn no_pmu(name: &str) -> Self {
         let in_guest = "a virtual machine has one only if its host passes it through";
         let help = Driver::of(name).if_absent.or((name == "cpu").then_some(in_guest));
-        let refusal = Self::new(Missing::NoPmu, format!("this host has no {name} PMU"));
-        help.into_iter().fold(refusal, Self::with_help)
+        let open_error = Self::new(Missing::NoPmu, format!("this host has no {name} PMU"));
+        help.into_iter().fold(open_error, Self::with_help)
     }
 
     /// Of a host that has no IOMMU which we can count.
@@ -103,8 +103,8 @@ impl OpenError {
 }
 
 impl From<OpenError> for Error {
-    fn from(refusal: OpenError) -> Self {
-        let error = Self::new(refusal.cause);
-        refusal.help.into_iter().fold(error, Self::with_help)
+    fn from(open_error: OpenError) -> Self {
+        let error = Self::new(open_error.cause);
+        open_error.help.into_iter().fold(error, Self::with_help)
     }
 }

@@ -20,11 +20,11 @@ pub(super) struct Folding {
     folded: Sample,
 }
 
-/// Positions in a plan's groups and gaps.
+/// Positions in a plan's groups and uncounted events.
 #[derive(Debug, Default)]
 struct Members {
     groups: Vec<usize>,
-    gaps: Vec<usize>,
+    uncounted: Vec<usize>,
 }
 
 /// CPUs in one place that count the same groups, and lack the same events.
@@ -73,13 +73,14 @@ impl Folding {
         let mut members = vec![Members::default()];
         let mut numbers: HashMap<&Source, usize> = HashMap::new();
         let groups = plan.groups.iter().enumerate().map(|(at, it)| (at, true, Some(&it.source)));
-        let gaps = plan.gaps.iter().enumerate().map(|(at, it)| (at, false, it.source.as_ref()));
-        for (at, is_group, source) in groups.chain(gaps) {
+        let uncounted =
+            plan.uncounted.iter().enumerate().map(|(at, it)| (at, false, it.source.as_ref()));
+        for (at, is_group, source) in groups.chain(uncounted) {
             let cpu = source.filter(|source| matches!(source.target, Target::Cpu(_)));
             let number = cpu.map_or(0, |cpu| *numbers.entry(cpu).or_insert(members.len()));
             members.resize_with(members.len().max(number + 1), Members::default);
-            let Members { groups, gaps } = &mut members[number];
-            if is_group { groups } else { gaps }.push(at);
+            let Members { groups, uncounted } = &mut members[number];
+            if is_group { groups } else { uncounted }.push(at);
         }
 
         let mut members = members.into_iter();
@@ -115,7 +116,7 @@ impl Folding {
             } else {
                 let scaled = |group: &Group| Group { scaled: true, ..group.clone() };
                 folded.groups.extend(set.plan.groups.iter().map(scaled));
-                folded.gaps.extend_from_slice(&set.plan.gaps);
+                folded.uncounted.extend_from_slice(&set.plan.uncounted);
             }
         }
         folded
@@ -125,12 +126,12 @@ impl Folding {
 impl Members {
     fn copy(&self, from: &Plan, to: &mut Plan) {
         to.groups.extend(self.groups.iter().map(|at| from.groups[*at].clone()));
-        to.gaps.extend(self.gaps.iter().map(|at| from.gaps[*at].clone()));
+        to.uncounted.extend(self.uncounted.iter().map(|at| from.uncounted[*at].clone()));
     }
 }
 
-fn retarget(Plan { groups, gaps }: &mut Plan, number: u32) {
-    let of_gaps = gaps.iter_mut().filter_map(|UncountedEvent { source, .. }| source.as_mut());
+fn retarget(Plan { groups, uncounted }: &mut Plan, number: u32) {
+    let of_gaps = uncounted.iter_mut().filter_map(|UncountedEvent { source, .. }| source.as_mut());
     let sources = groups.iter_mut().map(|group| &mut group.source).chain(of_gaps);
     sources.for_each(|source| source.target = Target::Cpus(number));
 }

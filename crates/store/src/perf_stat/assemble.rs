@@ -10,7 +10,7 @@ use super::events::{
     KnownEvents, family, is_duration, is_on_cpus, literal, names_instance, of_family,
 };
 use super::faults::perf_faults;
-use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Time};
+use super::line::{ALWAYS_RUNNING, AggrId, Count, CountLine, Time};
 use super::period::was_paused;
 use super::sources::{Sources, omitted_beside, skips_iommus};
 use model::event::OpenError;
@@ -82,7 +82,7 @@ pub(super) fn assemble(batch: &Batch, length_ns: Option<u64>, known: &KnownEvent
     let (mut sources, skips_iommus) = (Sources::new(&rows), skips_iommus(&rows));
 
     let mut groups: Vec<Counted> = Vec::new();
-    let (mut last_group, mut gaps) = (HashMap::<Source, usize>::new(), HashSet::new());
+    let (mut last_group, mut uncounted) = (HashMap::<Source, usize>::new(), HashSet::new());
     let mut untimed = 0;
     for row in &rows {
         let Row { line, event: id, user_only } = *row;
@@ -102,23 +102,23 @@ pub(super) fn assemble(batch: &Batch, length_ns: Option<u64>, known: &KnownEvent
             _ if skips_iommus && source.is_iommu() => Some(iommus_left_out()),
             _ => None,
         };
-        for (refusal, source) in
+        for (open_error, source) in
             omitted.iter().flat_map(|it| repeat(it).zip(omitted_beside(row, &source)))
         {
-            if gaps.insert((event.clone(), source.clone())) {
-                let (event, source, refusal) = (event.clone(), Some(source), refusal.clone());
-                interval.plan.gaps.push(UncountedEvent { event, source, refusal });
+            if uncounted.insert((event.clone(), source.clone())) {
+                let (event, source, open_error) = (event.clone(), Some(source), open_error.clone());
+                interval.plan.uncounted.push(UncountedEvent { event, source, open_error });
             }
         }
         let fault = family(id).and_then(|family| faults.get(family)).copied();
         let (count, running) = match count_of(line, id, user_only, fault) {
             Ok(counted) => counted,
-            Err(refusal) => {
-                if gaps.insert((event.clone(), source.clone())) {
-                    interval.plan.gaps.push(UncountedEvent {
+            Err(open_error) => {
+                if uncounted.insert((event.clone(), source.clone())) {
+                    interval.plan.uncounted.push(UncountedEvent {
                         event,
                         source: Some(source),
-                        refusal,
+                        open_error,
                     });
                 }
                 continue;
@@ -251,7 +251,7 @@ impl Interval {
 
     fn warn_of(&mut self, line: &CountLine, source: &Source, times: Times) {
         if source.driver().perf_faults.misplaces {
-            if matches!(line.place, Place::Cpus(_)) {
+            if matches!(line.place, AggrId::Cpus(_)) {
                 self.warn("perf books every IOMMU to the socket of CPU 0, so only `all` is given");
             }
             if matches!(source.target, Target::Merged(_)) && times.running < ALWAYS_RUNNING {

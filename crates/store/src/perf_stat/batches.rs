@@ -5,7 +5,7 @@ use std::mem::replace;
 
 use super::dialect::Dialect;
 use super::events::KnownEvents;
-use super::line::{ALWAYS_RUNNING, CUT_OFF, CountLine, Line, Place, Subject, Time, fixed};
+use super::line::{ALWAYS_RUNNING, AggrId, CUT_OFF, CountLine, OutputLine, Subject, Time, fixed};
 use crate::lines::Lines;
 use crate::recording;
 use model::Result;
@@ -76,7 +76,7 @@ pub(super) struct Batches {
     /// Whether the current line has been looked at.
     is_read: bool,
     /// The line that ended the last batch, and belongs to the next.
-    held: Option<Line>,
+    held: Option<OutputLine>,
     /// The end of the last interval and the events of the first, in a run with intervals.
     intervals: Option<(u64, HashSet<String>)>,
     /// Whether perf's last word is `Events disabled`.
@@ -154,15 +154,17 @@ impl Batches {
                 Err(error) => return Err(error),
             };
             let ends_batch = match &line {
-                Line::Count(count) => count.time != batch.time(),
-                other => matches!(other, Line::Date | Line::Heading(_) | Line::Columns),
+                OutputLine::Count(count) => count.time != batch.time(),
+                other => {
+                    matches!(other, OutputLine::Date | OutputLine::Heading(_) | OutputLine::Columns)
+                }
             };
             match (line, batch.counts.last_mut()) {
                 (line, Some(_)) if ends_batch => {
                     self.held = Some(line);
                     break;
                 }
-                (Line::Count(mut count), last) => {
+                (OutputLine::Count(mut count), last) => {
                     if last.is_none() {
                         // Totals end their run, and its pause with it.
                         self.is_disabled &= count.time.end_ns().is_some();
@@ -173,16 +175,16 @@ impl Batches {
                     }
                     batch.counts.push(count);
                 }
-                (Line::Date, _) => batch.is_dated = true,
-                (Line::Columns, _) => batch.has_titles = true,
-                (Line::Heading(subject), _) => batch.subject = Some(subject),
-                (Line::Ellipsis, last) => {
+                (OutputLine::Date, _) => batch.is_dated = true,
+                (OutputLine::Columns, _) => batch.has_titles = true,
+                (OutputLine::Heading(subject), _) => batch.subject = Some(subject),
+                (OutputLine::Ellipsis, last) => {
                     batch.has_ellipsis |= last.is_some() || batch.subject.is_some();
                 }
-                (Line::Running(running), Some(last)) if last.running == ALWAYS_RUNNING => {
+                (OutputLine::Running(running), Some(last)) if last.running == ALWAYS_RUNNING => {
                     last.running = running;
                 }
-                (Line::Elapsed(elapsed_ns), Some(_)) => {
+                (OutputLine::Elapsed(elapsed_ns), Some(_)) => {
                     batch.elapsed = Some(elapsed_ns);
                     break;
                 }
@@ -212,7 +214,7 @@ impl Batches {
         }
     }
 
-    fn next_line(&mut self) -> Result<Option<Line>> {
+    fn next_line(&mut self) -> Result<Option<OutputLine>> {
         if self.held.is_some() {
             return Ok(self.held.take());
         }
@@ -222,7 +224,7 @@ impl Batches {
         self.parse().map(Some).map_err(|cause| self.lines.error(cause))
     }
 
-    fn parse(&mut self) -> std::result::Result<Line, String> {
+    fn parse(&mut self) -> std::result::Result<OutputLine, String> {
         let text = self.lines.current_text();
         if text.contains('\0') && self.skipped == 0 {
             return Err("this is not text, or is UTF-16 without a byte-order mark".to_owned());
@@ -236,26 +238,28 @@ impl Batches {
         let text = &*text.replace('\u{a0}', " ");
         if text.starts_with("# started on") {
             (self.is_disabled, self.was_disabled) = (false, false);
-            return Ok(Line::Date);
+            return Ok(OutputLine::Date);
         }
         if let Some((_, state @ ("disabled" | "enabled"))) = text.trim_end().split_once("Events ") {
             self.is_disabled = state == "disabled";
             self.was_disabled |= self.is_disabled;
-            return Ok(Line::Remark);
+            return Ok(OutputLine::Remark);
         }
         let had_counts = self.dialect.is_some();
         self.dialect = self.dialect.take().or_else(|| Dialect::of(text, &self.known));
         let line = match &mut self.dialect {
-            _ if text.is_empty() => Line::Remark,
+            _ if text.is_empty() => OutputLine::Remark,
             Some(dialect) => dialect.parse(text, &self.known)?,
-            None if text.starts_with('#') => Line::Remark,
-            None => Line::Foreign,
+            None if text.starts_with('#') => OutputLine::Remark,
+            None => OutputLine::Foreign,
         };
         match line {
-            Line::Foreign if had_counts && self.lines.is_unfinished() && starts_as_count(text) => {
+            OutputLine::Foreign
+                if had_counts && self.lines.is_unfinished() && starts_as_count(text) =>
+            {
                 return Err(CUT_OFF.to_owned());
             }
-            Line::Foreign => {
+            OutputLine::Foreign => {
                 self.skipped += 1;
                 self.skipped_lines.truncate(MOST_SKIPPED_LINES - 1);
                 self.skipped_lines
@@ -283,5 +287,5 @@ fn starts_as_count(line: &str) -> bool {
     fixed(first, 0).is_some()
         || first.starts_with(['{', '<'])
         || ["S", "N", "C", "CP", "CPU"].contains(&first)
-        || Place::parse(first).is_some()
+        || AggrId::parse(first).is_some()
 }

@@ -1,7 +1,7 @@
 //! Tells perf's three forms of output apart, once for a file.
 
 use super::events::KnownEvents;
-use super::line::Line;
+use super::line::OutputLine;
 use super::{json, separated, text};
 
 #[derive(Clone, Debug)]
@@ -19,7 +19,8 @@ impl Dialect {
             || {
                 let is_count = matches!(
                     text::Parser::default().parse(line, known),
-                    Ok(Line::Heading(_) | Line::Columns | Line::Count(_)) | Err(_)
+                    Ok(OutputLine::Heading(_) | OutputLine::Columns | OutputLine::Count(_))
+                        | Err(_)
                 );
                 is_count.then(|| Self::Text(text::Parser::default()))
             },
@@ -35,24 +36,24 @@ impl Dialect {
             return Some(Self::Text(text::Parser::default()));
         }
         let parsed = separated::SEPARATORS.map(|it| (it, separated::parse(line, it, known)));
-        let whole = parsed.iter().find(|(_, line)| matches!(line, Ok(Line::Count(_))));
+        let whole = parsed.iter().find(|(_, line)| matches!(line, Ok(OutputLine::Count(_))));
         let (separator, _) = whole.or(parsed.iter().find(|(_, line)| line.is_err()))?;
         Some(Self::Separated(separator))
     }
 
-    pub fn parse(&mut self, line: &str, known: &KnownEvents) -> Result<Line, String> {
+    pub fn parse(&mut self, line: &str, known: &KnownEvents) -> Result<OutputLine, String> {
         let parsed = match (&mut *self, line.strip_prefix('#')) {
             (Self::Text(parser), _) => parser.parse(line, known)?,
-            (_, Some(comment)) if comment.starts_with(' ') => Line::Remark,
+            (_, Some(comment)) if comment.starts_with(' ') => OutputLine::Remark,
             // A progress bar without a newline would hide a count, and leave a sum short.
             (_, Some(rest)) => match self.parse(rest.trim_start_matches(['#', ' ']), known) {
-                Ok(Line::Remark | Line::Foreign) => Line::Remark,
+                Ok(OutputLine::Remark | OutputLine::Foreign) => OutputLine::Remark,
                 _ => return Err("`#` stands before this count".to_owned()),
             },
             (Self::Json, _) => json::parse(line)?,
             (Self::Separated(separator), _) => separated::parse(line, separator, known)?,
         };
-        if parsed == Line::Foreign
+        if parsed == OutputLine::Foreign
             && let Some(other) = Self::of_unmistakable(line, known)
         {
             return Err(format!(

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::assemble::Row;
 use super::events::{family, names_instance};
-use super::line::{Place, Subject, Time};
+use super::line::{AggrId, Subject, Time};
 use super::period::SKEW_NS;
 use model::driver::{Driver, Placement};
 
@@ -30,7 +30,7 @@ pub(super) fn perf_faults<'r>(
                 "`perf stat -r` counts only the first instance of this PMU"
             }
             _ if driver.placement != Placement::PciDevice => continue,
-            _ if line.cgroup.is_some() || matches!(line.place, Place::Thread { .. }) => {
+            _ if line.cgroup.is_some() || matches!(line.place, AggrId::Thread { .. }) => {
                 "this PMU cannot count for a cgroup or a thread"
             }
             _ if subject == Some(Subject::CpuList) => {

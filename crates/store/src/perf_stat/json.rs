@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::line::{ALWAYS_RUNNING, CUT_OFF, Count, CountLine, Line, Place, Time, fixed};
+use super::line::{ALWAYS_RUNNING, AggrId, CUT_OFF, Count, CountLine, OutputLine, Time, fixed};
 
 const COUNT_KEY: &str = "\"counter-value\"";
 
@@ -10,9 +10,13 @@ pub(super) fn holds_count(line: &str) -> bool {
     line.contains(COUNT_KEY)
 }
 
-pub(super) fn parse(line: &str) -> Result<Line, String> {
+pub(super) fn parse(line: &str) -> Result<OutputLine, String> {
     let Some(key) = line.find(COUNT_KEY) else {
-        return Ok(if line.contains("\"metric") { Line::Remark } else { Line::Foreign });
+        return Ok(if line.contains("\"metric") {
+            OutputLine::Remark
+        } else {
+            OutputLine::Foreign
+        });
     };
     // The workload may have left its own text, without a newline, before it.
     let object = mend_decimal_commas(&line[line[..key].rfind('{').unwrap_or(0)..]);
@@ -33,14 +37,14 @@ pub(super) fn parse(line: &str) -> Result<Line, String> {
     let places = ["socket", "node", "core", "die", "cache", "cluster", "thread"];
     let place = text("cpu").map(|cpu| format!("CPU{cpu}")).or(places.into_iter().find_map(text));
     let (value, unit) = (needed("counter-value")?, text("unit").unwrap_or_default());
-    Ok(Line::Count(CountLine {
+    Ok(OutputLine::Count(CountLine {
         time: match object.contains_key("interval") {
             true => Time::Until(number("interval", 9)?),
             false => Time::Whole,
         },
         place: match place {
-            Some(place) => Place::parse(&place).ok_or(format!("`{place}` is no CPU or thread"))?,
-            None => Place::Everywhere,
+            Some(place) => AggrId::parse(&place).ok_or(format!("`{place}` is no CPU or thread"))?,
+            None => AggrId::Everywhere,
         },
         counters: number("counters", 0).or_else(|_| number("aggregate-number", 0)).ok(),
         event: needed("event")?,

@@ -5,7 +5,7 @@ use metrics_dsl::perf_names::{EventId, GenericEvent};
 use model::scope::Scope;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Line {
+pub(super) enum OutputLine {
     Count(CountLine),
     /// `# started on …`, which `-o` writes before each run.
     Date,
@@ -39,7 +39,7 @@ pub(super) enum Subject {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct CountLine {
     pub time: Time,
-    pub place: Place,
+    pub place: AggrId,
     /// How many counters are behind it, where perf says.
     pub counters: Option<u64>,
     pub event: String,
@@ -67,7 +67,7 @@ pub(super) enum Time {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Place {
+pub(super) enum AggrId {
     Everywhere,
     Cpu(u32),
     /// A sum of CPUs, such as `S0`, `N1` or `S0-D0-C1`.
@@ -108,7 +108,7 @@ impl CountLine {
 
     /// Whether its counter was never enabled, as that of a task which slept.
     pub fn was_dormant(&self) -> bool {
-        let is_of_cpus = matches!(self.place, Place::Cpu(_) | Place::Cpus(_));
+        let is_of_cpus = matches!(self.place, AggrId::Cpu(_) | AggrId::Cpus(_));
         (!is_of_cpus || self.cgroup.is_some())
             && (&self.count, self.runtime_ns.unwrap_or(0), self.running)
                 == (&Count::NotCounted, 0, ALWAYS_RUNNING)
@@ -121,7 +121,7 @@ impl Time {
     }
 }
 
-impl Place {
+impl AggrId {
     pub fn parse(text: &str) -> Option<Self> {
         if let Some(cpu) = numbered(text, "CPU") {
             return Some(Self::Cpu(cpu));

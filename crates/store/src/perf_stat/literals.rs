@@ -6,7 +6,7 @@ use metrics_dsl::{Formula, Input};
 
 use super::batches::Batch;
 use super::events::{literal, printed_event};
-use super::line::{Count, CountLine, Place, Subject};
+use super::line::{AggrId, Count, CountLine, Subject};
 
 /// The literals that are 0 or 1.
 const SWITCHES: [&str; 4] = ["core_wide", "has_pmem", "smt_on", "target_cpu"];
@@ -17,7 +17,7 @@ const MOST_ASKED: usize = 4;
 /// The literals that a batch shows.
 pub(super) fn shown_by(batch: &Batch) -> BTreeMap<String, f64> {
     let is_on_cpus = |line: &CountLine| {
-        matches!(line.place, Place::Cpu(_) | Place::Cpus(_)) || line.cgroup.is_some()
+        matches!(line.place, AggrId::Cpu(_) | AggrId::Cpus(_)) || line.cgroup.is_some()
     };
     let of_cpus = batch.subject.map(|subject| subject != Subject::Tasks);
     let of_cpus = of_cpus.or(batch.counts.iter().any(is_on_cpus).then_some(true));

@@ -1,6 +1,6 @@
 //! Reads the counts in the output of `perf stat`: its plain text, `-x` and `-j`.
 //!
-//! A `dialect` turns each line into a `line::Line`, `batches` groups the lines by interval
+//! A `dialect` turns each line into a `line::OutputLine`, `batches` groups the lines by interval
 //! or run, and `assemble` makes a sample of a batch. Several runs follow each other in time.
 
 use std::collections::{HashSet, VecDeque};
@@ -37,7 +37,7 @@ use threads::OmittedZeros;
 const LOOKAHEAD: usize = 5;
 
 #[derive(Debug)]
-pub(super) struct Reader {
+pub(super) struct PerfStatReader {
     batches: Batches,
     ahead: VecDeque<Result<Batch>>,
     run: CurrentRun,
@@ -62,7 +62,7 @@ struct CurrentRun {
     zeros: Option<OmittedZeros>,
 }
 
-impl Reader {
+impl PerfStatReader {
     /// Finds the first count, from the current line on.
     pub fn new(lines: Lines, known: KnownEvents) -> Result<(Self, Header)> {
         let mut batches = Batches::new(lines, known);
@@ -103,7 +103,7 @@ impl Reader {
         Ok((reader, header))
     }
 
-    /// The groups and gaps of the runs at the start of the file, if the first lacks some events.
+    /// The joined plans of the runs at the start of the file, if the first lacks some events.
     pub fn outline(&self) -> Option<Arc<Plan>> {
         self.outline.clone()
     }
@@ -275,7 +275,8 @@ fn outline_of<'b>(
     }));
     (with_new_events.len() > 1).then(|| {
         let plans = with_new_events.iter().map(|batch| assemble(batch, None, known).plan);
-        let (groups, gaps): (Vec<_>, Vec<_>) = plans.map(|it| (it.groups, it.gaps)).unzip();
-        Arc::new(Plan { groups: groups.concat(), gaps: gaps.concat() })
+        let (groups, uncounted): (Vec<_>, Vec<_>) =
+            plans.map(|it| (it.groups, it.uncounted)).unzip();
+        Arc::new(Plan { groups: groups.concat(), uncounted: uncounted.concat() })
     })
 }

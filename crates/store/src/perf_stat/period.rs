@@ -4,7 +4,7 @@
 
 use super::batches::Batch;
 use super::events::{is_duration, is_on_cpus, printed_event};
-use super::line::{Count, CountLine, Place};
+use super::line::{AggrId, Count, CountLine};
 use model::driver::is_iommu_event;
 
 /// No interval is shorter, but for the last of a run.
@@ -109,7 +109,7 @@ fn measured_length(batch: &Batch) -> Option<u64> {
 /// For how long the counters on CPUs were enabled, where a line tells how many it sums.
 fn enabled_on_cpus(batch: &Batch) -> Option<u64> {
     let length = |line: &CountLine| {
-        let counters = if matches!(line.place, Place::Cpu(_)) { 1 } else { line.counters? };
+        let counters = if matches!(line.place, AggrId::Cpu(_)) { 1 } else { line.counters? };
         let is_on_cpus = is_on_cpus(printed_event(&line.event)) && line.cgroup.is_none();
         line.enabled_ns().filter(|_| is_on_cpus)?.checked_div(counters)
     };

@@ -2,19 +2,25 @@
 //! `[time] [place [counters]] count unit event [cgroup] [variance] runtime percent [metric unit]`
 
 use super::events::KnownEvents;
-use super::line::{ALWAYS_RUNNING, CUT_OFF, Count, CountLine, Line, Place, Time, fixed, is_digits};
+use super::line::{
+    ALWAYS_RUNNING, AggrId, CUT_OFF, Count, CountLine, OutputLine, Time, fixed, is_digits,
+};
 
 /// `::` comes before `:`, which would split it too.
 pub(super) const SEPARATORS: [&str; 6] = [";", "\t", "|", ",", "::", ":"];
 const MOST_FIELDS: usize = 64;
 
-pub(super) fn parse(line: &str, separator: &str, known: &KnownEvents) -> Result<Line, String> {
+pub(super) fn parse(
+    line: &str,
+    separator: &str,
+    known: &KnownEvents,
+) -> Result<OutputLine, String> {
     let fields = split(line, separator);
     match count(&fields, separator, known)? {
-        Some(count) => Ok(Line::Count(count)),
+        Some(count) => Ok(OutputLine::Count(count)),
         // A further metric of the last count.
-        None if line.contains(&separator.repeat(4)) => Ok(Line::Remark),
-        None => Ok(Line::Foreign),
+        None if line.contains(&separator.repeat(4)) => Ok(OutputLine::Remark),
+        None => Ok(OutputLine::Foreign),
     }
 }
 
@@ -131,14 +137,14 @@ fn join_fractions(fields: &mut Vec<String>, is_scaled: bool) {
     }
 }
 
-fn place(fields: &[String], separator: &str) -> Option<(Place, Option<u64>)> {
+fn place(fields: &[String], separator: &str) -> Option<(AggrId, Option<u64>)> {
     match fields {
-        [] => Some((Place::Everywhere, None)),
-        [place, counters] if is_digits(counters) => Place::parse(place)
-            .filter(|place| matches!(place, Place::Cpus(_)))
+        [] => Some((AggrId::Everywhere, None)),
+        [place, counters] if is_digits(counters) => AggrId::parse(place)
+            .filter(|place| matches!(place, AggrId::Cpus(_)))
             .map(|place| (place, fixed(counters, 0))),
         // A thread's name may hold the separator.
-        _ => Place::parse(&fields.join(separator)).map(|place| (place, None)),
+        _ => AggrId::parse(&fields.join(separator)).map(|place| (place, None)),
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::assemble::Row;
 use super::events::{family, names_instance};
-use super::line::Place;
+use super::line::AggrId;
 use model::cgroup::Cgroup;
 use model::driver::Driver;
 use model::host::Location;
@@ -13,7 +13,7 @@ use model::sample::{Source, Target};
 /// Gives each row its source.
 pub(super) struct Sources<'r> {
     /// Tells sums of CPUs apart, since several may be on one socket.
-    numbers: HashMap<&'r Place, u32>,
+    numbers: HashMap<&'r AggrId, u32>,
     /// The events that are counted in each cgroup, and outside any.
     counted: HashSet<(Option<&'r str>, &'r str)>,
 }
@@ -44,10 +44,10 @@ impl<'r> Sources<'r> {
             Box::new(Cgroup { path: path.to_owned(), nested })
         });
         let source = match &line.place {
-            Place::Cpu(cpu) if cgroup.is_some() => source(Target::Cgroup(*cpu)),
-            Place::Cpu(cpu) if names_instance(*event) => source(Target::Uncore(*cpu)),
-            Place::Cpu(cpu) => source(Target::Cpu(*cpu)),
-            Place::Thread { comm, id } => {
+            AggrId::Cpu(cpu) if cgroup.is_some() => source(Target::Cgroup(*cpu)),
+            AggrId::Cpu(cpu) if names_instance(*event) => source(Target::Uncore(*cpu)),
+            AggrId::Cpu(cpu) => source(Target::Cpu(*cpu)),
+            AggrId::Thread { comm, id } => {
                 Source { comm: Some(comm.as_str().into()), ..source(Target::Task(*id)) }
             }
             place => Source {
@@ -68,12 +68,12 @@ pub(super) fn omitted_beside(row: &Row<'_>, source: &Source) -> Vec<Source> {
         ..Source::new(pmu, Target::Merged(u32::MAX), Location::default())
     };
     let location = match &row.line.place {
-        Place::Everywhere if source.cgroup.is_none() && !names_instance(row.event) => {
+        AggrId::Everywhere if source.cgroup.is_none() && !names_instance(row.event) => {
             return Vec::new();
         }
-        Place::Everywhere => return vec![in_all],
+        AggrId::Everywhere => return vec![in_all],
         // A part of a socket.
-        Place::Cpus(name) if name.contains('-') => source.location,
+        AggrId::Cpus(name) if name.contains('-') => source.location,
         _ => Location::default(),
     };
     vec![Source { location, cgroup: source.cgroup.clone(), ..in_all.clone() }, in_all]

@@ -5,7 +5,7 @@ use metrics_dsl::perf_names::Form;
 
 use super::events::KnownEvents;
 use super::line::{
-    ALWAYS_RUNNING, CUT_OFF, Count, CountLine, Line, Place, Subject, Time, fixed, is_digits,
+    ALWAYS_RUNNING, AggrId, CUT_OFF, Count, CountLine, OutputLine, Subject, Time, fixed, is_digits,
 };
 use super::number::{Marks, split_number};
 
@@ -43,7 +43,7 @@ enum Section {
 
 /// The parts of a line that may hold a count.
 struct Columns<'l> {
-    place: Place,
+    place: AggrId,
     counters: Option<u64>,
     value: &'l str,
     /// The unit, the event and the cgroup.
@@ -89,33 +89,33 @@ fn strip_prefix<'l>(line: &'l str, prefix: &str) -> Option<&'l str> {
 }
 
 impl Parser {
-    pub fn parse(&mut self, line: &str, known: &KnownEvents) -> Result<Line, String> {
+    pub fn parse(&mut self, line: &str, known: &KnownEvents) -> Result<OutputLine, String> {
         if let Some((prefix, rest)) = line.split_once(HEADING) {
             let section = table_after(rest).unwrap_or(Section::Heading);
             *self = Self { section, prefix: prefix.to_owned(), ..Self::default() };
-            return Ok(Line::Heading(subject(rest)));
+            return Ok(OutputLine::Heading(subject(rest)));
         }
         if let Some(prefix) = before_column_titles(line) {
             *self = Self { prefix: prefix.to_owned(), ..Self::default() };
-            return Ok(Line::Columns);
+            return Ok(OutputLine::Columns);
         }
         let line = strip_prefix(line, &self.prefix).unwrap_or(line);
         if let Some(table) = table_after(line).filter(|_| self.section == Section::Heading) {
             self.section = table;
-            return Ok(Line::Remark);
+            return Ok(OutputLine::Remark);
         }
         if let Some((seconds, _)) = line.split_once(" seconds time elapsed") {
             return self.elapsed(seconds);
         }
         if is_ellipsis(line) {
-            return Ok(Line::Ellipsis);
+            return Ok(OutputLine::Ellipsis);
         }
         let note = NOTE_MARKS.iter().filter_map(|mark| line.find(mark)).min();
         self.row(&line[..note.unwrap_or(line.len())], known)
     }
 
     /// A line that may hold a count, or the end of one.
-    fn row(&mut self, line: &str, known: &KnownEvents) -> Result<Line, String> {
+    fn row(&mut self, line: &str, known: &KnownEvents) -> Result<OutputLine, String> {
         let joined = self.wrapped.take().map(|start| format!("{start}  {line}"));
         let line = joined.as_deref().unwrap_or(line);
         let (time, rest) = split_time(line);
@@ -135,19 +135,19 @@ impl Parser {
                 return Err(CUT_OFF.to_owned());
             }
             self.wrapped = Some(line.to_owned());
-            return Ok(Line::Remark);
+            return Ok(OutputLine::Remark);
         }
         let Some(columns) = columns.filter(|it| is_timed || it.is_count(self.section, rest, known))
         else {
             return match percent {
                 _ if expects_count && ends_as_count(rest, known) => Err(CUT_OFF.to_owned()),
                 Some(percent) if expects_count || self.section == Section::Excerpt => {
-                    self.running(percent).map(Line::Running)
+                    self.running(percent).map(OutputLine::Running)
                 }
                 _ if is_timed || !comment.is_empty() || rest.is_empty() || is_cpu_time(rest) => {
-                    Ok(Line::Remark)
+                    Ok(OutputLine::Remark)
                 }
-                _ => Ok(Line::Foreign),
+                _ => Ok(OutputLine::Foreign),
             };
         };
         if !expects_count {
@@ -159,7 +159,7 @@ impl Parser {
             true => columns.value.to_owned(),
             false => self.marks.count(columns.value, columns.is_scaled(unit))?,
         };
-        Ok(Line::Count(CountLine {
+        Ok(OutputLine::Count(CountLine {
             count: Count::parse(&value, unit).ok_or_else(|| format!("`{value}` is too large"))?,
             time,
             place: columns.place,
@@ -178,7 +178,7 @@ impl Parser {
     }
 
     /// `1.5`, or with `-r`, `1.5 +- 0.1`.
-    fn elapsed(&mut self, seconds: &str) -> Result<Line, String> {
+    fn elapsed(&mut self, seconds: &str) -> Result<OutputLine, String> {
         if self.wrapped.as_ref().is_some_and(|start| start != "#") {
             return Err("the count before this line has no event".to_owned());
         }
@@ -186,13 +186,13 @@ impl Parser {
         let mut nanoseconds = |text: &str| self.marks.fraction(text.trim()).map(|it| fixed(&it, 9));
         let (Some(mean_ns), Some(noise_ns)) = (nanoseconds(mean)?, nanoseconds(noise)?) else {
             return match self.section {
-                Section::Outside => Ok(Line::Foreign),
+                Section::Outside => Ok(OutputLine::Foreign),
                 _ => Err(format!("`{}` is no time", seconds.trim())),
             };
         };
         *self = Self::default();
         let is_steady = noise_ns as f64 <= MOST_NOISE_OF_A_MEAN * mean_ns as f64;
-        Ok(Line::Elapsed(is_steady.then_some(mean_ns)))
+        Ok(OutputLine::Elapsed(is_steady.then_some(mean_ns)))
     }
 }
 
@@ -258,9 +258,9 @@ fn is_event(word: &str, known: &KnownEvents) -> bool {
 impl<'l> Columns<'l> {
     fn split(text: &'l str) -> Option<Self> {
         let (first, after_first) = split_word(text);
-        let (place, counters, rest) = match Place::parse(first) {
-            Some(place @ Place::Cpu(_)) => (place, None, after_first),
-            Some(place @ Place::Cpus(_)) => match split_word(after_first) {
+        let (place, counters, rest) = match AggrId::parse(first) {
+            Some(place @ AggrId::Cpu(_)) => (place, None, after_first),
+            Some(place @ AggrId::Cpus(_)) => match split_word(after_first) {
                 // An event with `percore` has no column of counters.
                 (counters, rest)
                     if is_digits(counters) && !split_word(rest).0.contains("percore") =>
@@ -270,7 +270,7 @@ impl<'l> Columns<'l> {
                 _ => (place, None, after_first),
             },
             _ => {
-                Self::thread(text).map_or((Place::Everywhere, None, text), |it| (it.0, None, it.1))
+                Self::thread(text).map_or((AggrId::Everywhere, None, text), |it| (it.0, None, it.1))
             }
         };
         let (value, rest) = split_value(rest)?;
@@ -278,11 +278,11 @@ impl<'l> Columns<'l> {
     }
 
     /// A thread's name may hold spaces and digits, so it ends with the first `-id` before a count.
-    fn thread(text: &str) -> Option<(Place, &str)> {
+    fn thread(text: &str) -> Option<(AggrId, &str)> {
         let text = text.trim_start();
         text.match_indices(char::is_whitespace).take(16).find_map(|(end, _)| {
             let (name, rest) = text.split_at(end);
-            Some((Place::parse(name)?, rest)).filter(|_| split_value(rest).is_some())
+            Some((AggrId::parse(name)?, rest)).filter(|_| split_value(rest).is_some())
         })
     }
 
@@ -318,7 +318,7 @@ impl<'l> Columns<'l> {
         let is_word = name.starts_with(char::is_alphanumeric) && name.contains(char::is_alphabetic);
         let is_plausible = match section {
             _ if !is_word => false,
-            _ if matches!(self.place, Place::Cpu(_) | Place::Cpus(_)) => true,
+            _ if matches!(self.place, AggrId::Cpu(_) | AggrId::Cpus(_)) => true,
             Section::Table { .. } => {
                 is_in_column(name) || cgroup.is_none() || name.contains(['_', '.', ':', '-'])
             }

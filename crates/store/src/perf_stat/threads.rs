@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::batches::{Batch, MOST_COUNTS};
 use super::events::{is_tool, printed_event};
-use super::line::{ALWAYS_RUNNING, Count, CountLine, Place, Subject};
+use super::line::{ALWAYS_RUNNING, AggrId, Count, CountLine, Subject};
 
 /// The events of a run that prints no zeros.
 #[derive(Debug)]
@@ -14,7 +14,7 @@ impl OmittedZeros {
     /// `None` unless the first batches of a run show that it prints none.
     pub fn of(first: &[&Batch]) -> Option<Self> {
         let lines = || first.iter().flat_map(|batch| &batch.counts);
-        let is_of_thread = |line: &CountLine| matches!(line.place, Place::Thread { .. });
+        let is_of_thread = |line: &CountLine| matches!(line.place, AggrId::Thread { .. });
         // A clock of `0.00 msec` has only been rounded.
         let is_zero = |line: &CountLine| match line.count {
             Count::Counted(0) => !line.is_clock(),

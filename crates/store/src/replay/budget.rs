@@ -31,7 +31,7 @@ pub(super) struct Budget {
     /// How many replays are in memory at once.
     pub shared_by: usize,
     /// One for each evaluator.
-    divisions: Vec<AggrMode>,
+    aggr_modes: Vec<AggrMode>,
     /// In how many formulas each event is.
     uses: HashMap<EventId, usize>,
     families: HashMap<String, Family>,
@@ -54,9 +54,9 @@ impl Budget {
         Self { memory_bytes: usable_memory(), shared_by: 1, ..Self::default() }
     }
 
-    /// Starts anew, for an evaluator in each of `divisions`, of any of `selections`.
-    pub fn plan_for(&mut self, selections: &[&Selection], divisions: &[AggrMode]) {
-        *self = Self { shared_by: self.shared_by, divisions: divisions.to_vec(), ..Self::new() };
+    /// Starts anew, for an evaluator in each of `aggr_modes`, of any of `selections`.
+    pub fn plan_for(&mut self, selections: &[&Selection], aggr_modes: &[AggrMode]) {
+        *self = Self { shared_by: self.shared_by, aggr_modes: aggr_modes.to_vec(), ..Self::new() };
         let metrics = selections.iter().flat_map(|selection| selection.metrics());
         let distinct: HashMap<_, _> = metrics.map(|metric| (&metric.name, metric)).collect();
         let formulas = distinct.values().flat_map(|it| it.threshold.iter().chain([&it.formula]));
@@ -68,8 +68,9 @@ impl Budget {
     /// Counts what `plan` adds to those before it in the replay of this `name`.
     pub fn admit(&mut self, plan: &Plan, name: &str) -> Result<()> {
         let counted = plan.groups.iter().map(|group| (&group.source, &group.events[..]));
-        let uncounted = (plan.gaps.iter())
-            .filter_map(|gap| Some((gap.source.as_ref()?, std::slice::from_ref(&gap.event))));
+        let uncounted = (plan.uncounted.iter()).filter_map(|uncounted_event| {
+            Some((uncounted_event.source.as_ref()?, std::slice::from_ref(&uncounted_event.event)))
+        });
         let mut counts = 0;
         for (source, events) in counted.chain(uncounted) {
             let family = self.families.entry(pmu_family(&source.pmu).to_owned()).or_default();
@@ -82,7 +83,7 @@ impl Budget {
             }
             if self.sources.insert(self.hasher.hash_one(source)) {
                 family.sources += 1;
-                let scopes = self.divisions.iter().map(|it| it.scope_of(source)).enumerate();
+                let scopes = self.aggr_modes.iter().map(|it| it.scope_of(source)).enumerate();
                 self.scopes.extend(scopes.map(|scope| self.hasher.hash_one(scope)));
             }
         }
@@ -90,7 +91,7 @@ impl Budget {
         // An event may be in any number of a source's groups.
         let repeats = counts * self.uses.values().max().unwrap_or(&0) / 16;
         let each = self.families.values().map(|it| it.sources * (SOURCE_TERMS + it.uses));
-        let terms = (each.sum::<usize>() + repeats) * self.divisions.len()
+        let terms = (each.sum::<usize>() + repeats) * self.aggr_modes.len()
             + self.scopes.len() * self.uses.values().sum::<usize>()
             + (self.sources.len() * SOURCE_TERMS).max(counts);
         let room = self.memory_bytes.saturating_sub(RESERVED_BYTES).max(self.memory_bytes / 8);

@@ -29,7 +29,7 @@ use model::select::Selection;
 use model::wall_clock::WallClock;
 use model::{Error, Result};
 use part::{Part, clamp};
-use stream::{Reader, Stream};
+use stream::{FileReader, Stream};
 
 /// Stored runs of one host. They are read as a stream, so their length costs no memory.
 ///
@@ -91,12 +91,13 @@ impl Replay {
     /// The next sample, and the number of the run of perf that it is of. Those are never added up.
     pub fn next_with_run(&mut self) -> Result<Option<(&Sample, usize)>> {
         let has_one = self.next_sample()?.is_some();
-        Ok(has_one.then(|| (&self.sample, self.perf().map_or(0, perf_stat::Reader::run_number))))
+        Ok(has_one
+            .then(|| (&self.sample, self.perf().map_or(0, perf_stat::PerfStatReader::run_number))))
     }
 
-    fn perf(&self) -> Option<&perf_stat::Reader> {
+    fn perf(&self) -> Option<&perf_stat::PerfStatReader> {
         match &self.stream.as_ref()?.reader {
-            Reader::PerfStat(reader) => Some(reader),
+            FileReader::PerfStat(reader) => Some(reader),
             _ => None,
         }
     }
@@ -121,10 +122,10 @@ impl Replay {
         &self.outline
     }
 
-    /// From now on, fails before evaluators would run out of memory: one in each of `divisions`,
+    /// From now on, fails before evaluators would run out of memory: one in each of `aggr_modes`,
     /// of any of `selections`.
-    pub fn bound(&mut self, selections: &[&Selection], divisions: &[AggrMode]) -> Result<()> {
-        self.budget.plan_for(selections, divisions);
+    pub fn bound(&mut self, selections: &[&Selection], aggr_modes: &[AggrMode]) -> Result<()> {
+        self.budget.plan_for(selections, aggr_modes);
         self.budget.admit(&self.outline, &self.name)
     }
 
@@ -165,16 +166,16 @@ impl Replay {
         std::mem::take(&mut self.warnings)
     }
 
-    /// Refuses a division that is finer than the recording.
-    pub fn check(&self, division: &AggrMode) -> Result<()> {
+    /// Refuses an aggregation mode that is finer than the recording.
+    pub fn check(&self, aggr_mode: &AggrMode) -> Result<()> {
         // perf books every IOMMU to CPU 0's socket. That leaves `all`, and a warning has said so.
         let misplaced = |it: &Source| {
             it.driver().perf_faults.misplaces && matches!(it.target, Target::Merged(_))
         };
-        if *division == AggrMode::Socket && self.outline.sources().any(misplaced) {
+        if *aggr_mode == AggrMode::Socket && self.outline.sources().any(misplaced) {
             return Ok(());
         }
-        division.check(&self.outline)
+        aggr_mode.check(&self.outline)
     }
 
     /// Moves to the next sample within the window, and tells whether there is one.

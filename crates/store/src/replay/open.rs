@@ -101,7 +101,7 @@ impl Replay {
         replay.ahead = replay.advance()?;
         replay.is_perf_output = replay.perf().is_some();
         let (header, plan) = outline.finish(&mut replay.notes);
-        replay.outline = match replay.perf().and_then(perf_stat::Reader::outline) {
+        replay.outline = match replay.perf().and_then(perf_stat::PerfStatReader::outline) {
             Some(plan) => plan,
             None if is_one_run => replay.sample.plan.clone(),
             None => Arc::new(plan),

@@ -60,10 +60,13 @@ impl Outline {
                 self.plan.groups.push(group.clone());
             }
         }
-        for gap in &plan.gaps {
-            if self.known_gaps.insert((gap.source.clone(), gap.event.clone())) {
+        for uncounted_event in &plan.uncounted {
+            if self
+                .known_gaps
+                .insert((uncounted_event.source.clone(), uncounted_event.event.clone()))
+            {
                 self.events += 1;
-                self.plan.gaps.push(gap.clone());
+                self.plan.uncounted.push(uncounted_event.clone());
             }
         }
         if self.events > MOST_EVENTS {

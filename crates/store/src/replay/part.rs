@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::opener::Opener;
 use super::outline::Outline;
-use super::stream::{Reader, Stream, is_being_written, is_recording};
+use super::stream::{FileReader, Stream, is_being_written, is_recording};
 use crate::origin::Origin;
 use crate::segment::{self, Start};
 use model::notice::Notice;
@@ -69,7 +69,7 @@ impl Part {
 
     fn of(stream: &Stream, path: &Path) -> Self {
         let (start, is_segment) = match &stream.reader {
-            Reader::Segment { reader, .. } => (Some(reader.start()), true),
+            FileReader::Segment { reader, .. } => (Some(reader.start()), true),
             _ => (Start::of_run(&stream.header), false),
         };
         Self { start, is_segment, ..Self::segment(path.to_owned(), Start::default()) }
@@ -123,7 +123,9 @@ impl Part {
             self.origins.push(Origin::new(header, plan));
             outline.add_header(header);
         };
-        if let Some(Stream { reader: Reader::Segment { reader, .. }, sample, .. }) = &mut reopened {
+        if let Some(Stream { reader: FileReader::Segment { reader, .. }, sample, .. }) =
+            &mut reopened
+        {
             let times = clamp(*self.times.start())..=clamp(*self.times.end());
             let plan = reader.outline(times, |header| see(header, &sample.plan));
             return outline.add_plan(&plan);

@@ -25,7 +25,7 @@ const OTHER_FORMATS: [(&[u8], &str, &str); 3] = [
 #[derive(Debug)]
 pub(super) struct Stream {
     pub name: String,
-    pub reader: Reader,
+    pub reader: FileReader,
     pub header: Header,
     /// With the file's own times.
     pub sample: Sample,
@@ -34,13 +34,13 @@ pub(super) struct Stream {
     pub warnings: Vec<Notice>,
 }
 
-pub(super) enum Reader {
+pub(super) enum FileReader {
     Recording(recording::RecordingReader),
     Segment {
         reader: Box<segment::SegmentReader>,
         is_being_written: bool,
     },
-    PerfStat(Box<perf_stat::Reader>),
+    PerfStat(Box<perf_stat::PerfStatReader>),
     /// A segment that has been read up to its damage.
     Done,
 }
@@ -82,7 +82,7 @@ impl Stream {
         let file = File::open(path).context(|| format!("cannot open {name}"))?;
         let is_locked = is_being_written(&file);
         let mut stream = Self::new(name, opener.watch(file), opener)?;
-        if let Reader::Segment { is_being_written, .. } = &mut stream.reader {
+        if let FileReader::Segment { is_being_written, .. } = &mut stream.reader {
             *is_being_written = is_locked;
         }
         Ok(stream)
@@ -101,7 +101,7 @@ impl Stream {
                 segment::SegmentReader::new(input).map_err(|it| unreadable(&name, &it))?;
             is_ahead = segment.read(&mut sample, 0).map_err(|it| unreadable(&name, &it))?;
             header = segment.header().clone();
-            reader = Reader::Segment { reader: Box::new(segment), is_being_written: false };
+            reader = FileReader::Segment { reader: Box::new(segment), is_being_written: false };
         } else {
             let mut lines = Lines::new(name.clone(), input);
             if !lines.advance()? {
@@ -111,12 +111,12 @@ impl Stream {
                 let mut recording;
                 (recording, header) = recording::RecordingReader::new(lines)?;
                 is_ahead = recording.read(&mut sample, &mut warnings)?;
-                reader = Reader::Recording(recording);
+                reader = FileReader::Recording(recording);
             } else {
                 let mut perf;
-                (perf, header) = perf_stat::Reader::new(lines, opener.known.clone())?;
+                (perf, header) = perf_stat::PerfStatReader::new(lines, opener.known.clone())?;
                 is_ahead = perf.read(&mut sample, &mut warnings)?;
-                reader = Reader::PerfStat(Box::new(perf));
+                reader = FileReader::PerfStat(Box::new(perf));
             }
         }
         if !is_ahead {
@@ -132,9 +132,9 @@ impl Stream {
         }
         let Self { name, sample, warnings, .. } = self;
         match &mut self.reader {
-            Reader::Recording(reader) => reader.read(sample, warnings),
-            Reader::PerfStat(reader) => reader.read(sample, warnings),
-            Reader::Segment { reader, is_being_written } => {
+            FileReader::Recording(reader) => reader.read(sample, warnings),
+            FileReader::PerfStat(reader) => reader.read(sample, warnings),
+            FileReader::Segment { reader, is_being_written } => {
                 let error = match reader.read(sample, from_ns) {
                     Ok(has_one) => return Ok(has_one),
                     Err(error) => error,
@@ -150,16 +150,16 @@ impl Stream {
                         Notice::warning(format!("{it}; its first {seconds:.0} s are read"))
                     }),
                 );
-                self.reader = Reader::Done;
+                self.reader = FileReader::Done;
                 Ok(false)
             }
-            Reader::Done => Ok(false),
+            FileReader::Done => Ok(false),
         }
     }
 }
 
-impl fmt::Debug for Reader {
+impl fmt::Debug for FileReader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("Reader")
+        f.write_str("FileReader")
     }
 }

@@ -141,11 +141,13 @@ impl Encoder {
     }
 
     fn follow(&mut self, plan: &Arc<Plan>) -> io::Result<()> {
-        let Plan { groups, gaps } = &**plan;
+        let Plan { groups, uncounted } = &**plan;
         self.plan_numbers.clear();
         put(&mut self.plan_numbers, groups.len() as u64);
         groups.iter().try_for_each(|group| self.define(block::GROUP, &wire::Group::from(group)))?;
-        gaps.iter().try_for_each(|gap| self.define(block::UNCOUNTED, &wire::Gap::from(gap)))?;
+        uncounted.iter().try_for_each(|uncounted_event| {
+            self.define(block::UNCOUNTED, &wire::Gap::from(uncounted_event))
+        })?;
         self.plan = Some(plan.clone());
         Ok(())
     }

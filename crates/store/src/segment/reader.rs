@@ -132,7 +132,14 @@ impl SegmentReader {
             }
         }
         let groups = self.groups.iter().map(|(group, _)| group.clone()).collect();
-        Plan { groups, gaps: self.uncounted.iter().map(|(gap, _)| gap.clone()).collect() }
+        Plan {
+            groups,
+            uncounted: self
+                .uncounted
+                .iter()
+                .map(|(uncounted_event, _)| uncounted_event.clone())
+                .collect(),
+        }
     }
 
     /// Moves to the next block of samples, if there is one, and tells whether a header came first.
@@ -194,7 +201,7 @@ impl SegmentReader {
             plan.groups.push(pick(&self.groups, &mut numbers, &mut room)?);
         }
         while !numbers.is_empty() {
-            plan.gaps.push(pick(&self.uncounted, &mut numbers, &mut room)?);
+            plan.uncounted.push(pick(&self.uncounted, &mut numbers, &mut room)?);
         }
         Some(plan)
     }

@@ -106,7 +106,7 @@ impl Plan {
     /// The first release counted IOMMU commands behind a device filter, where they always read 0.
     /// Those counts are dropped.
     pub(crate) fn migrate(self) -> (sample::Plan, Vec<Vec<bool>>) {
-        let mut plan = sample::Plan { groups: convert(self.groups), gaps: convert(self.gaps) };
+        let mut plan = sample::Plan { groups: convert(self.groups), uncounted: convert(self.gaps) };
         let unfiltered = plan.sources().filter(|source| source.device.is_none());
         let counted_whole: HashSet<_> = unfiltered.map(|source| source.pmu.clone()).collect();
         let mut kept = Vec::new();
@@ -116,8 +116,8 @@ impl Plan {
             kept.push(events.iter().map(|event| is_kept(event)).collect());
             for event in events.extract_if(.., |event| !is_kept(event)) {
                 if !counted_whole.contains(&source.pmu) {
-                    let (source, refusal) = (Some(source.clone()), OpenError::unattributable());
-                    plan.gaps.push(UncountedEvent { event, source, refusal });
+                    let (source, open_error) = (Some(source.clone()), OpenError::unattributable());
+                    plan.uncounted.push(UncountedEvent { event, source, open_error });
                 }
             }
         }
@@ -127,7 +127,7 @@ impl Plan {
 
 impl From<&sample::Plan> for Plan {
     fn from(plan: &sample::Plan) -> Self {
-        Self { groups: convert(&plan.groups), gaps: convert(&plan.gaps) }
+        Self { groups: convert(&plan.groups), gaps: convert(&plan.uncounted) }
     }
 }
 
@@ -169,7 +169,7 @@ impl From<Group> for sample::Group {
 
 impl From<&UncountedEvent> for Gap {
     fn from(gap: &UncountedEvent) -> Self {
-        let OpenError { missing, cause, help } = gap.refusal.clone();
+        let OpenError { missing, cause, help } = gap.open_error.clone();
         Self {
             event: gap.event.clone(),
             source: gap.source.as_ref().map(Source::from),
@@ -189,7 +189,7 @@ impl From<Gap> for UncountedEvent {
         Self {
             event: gap.event,
             source: gap.source.map(sample::Source::from),
-            refusal: OpenError { missing, cause, help },
+            open_error: OpenError { missing, cause, help },
         }
     }
 }

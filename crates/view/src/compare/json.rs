@@ -12,7 +12,7 @@ use analyze::compare::side::{Between, Side};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
-enum Line<'a> {
+enum Record<'a> {
     Run {
         side: &'a str,
         file: &'a str,
@@ -64,16 +64,16 @@ impl From<Side> for Value {
 }
 
 pub fn write(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let runs = comparison.named_runs().map(|(side, run)| Line::Run {
+    let runs = comparison.named_runs().map(|(side, run)| Record::Run {
         side,
         file: &run.name,
         label: run.header.label.as_deref(),
         seconds: run.summary.seconds(),
         intervals: run.summary.interval_count,
     });
-    let settings = comparison.differences.iter().map(Line::Setting);
+    let settings = comparison.differences.iter().map(Record::Setting);
     let changes = comparison.metrics.iter().flat_map(|metric| {
-        metric.scopes.iter().map(|(scope, change)| Line::Change {
+        metric.scopes.iter().map(|(scope, change)| Record::Change {
             scope: scope.to_string(),
             metric: &metric.name,
             unit: &metric.unit,

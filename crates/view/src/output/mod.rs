@@ -72,7 +72,7 @@ pub struct Run<'a> {
     /// Its header.
     pub header: &'a Header,
     /// How it is divided into scopes.
-    pub division: &'a AggrMode,
+    pub aggr_mode: &'a AggrMode,
     /// Whether there is a span for each interval, not one for the whole.
     pub by_interval: bool,
     /// Whether the output goes after earlier output of the same format.

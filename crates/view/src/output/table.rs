@@ -37,7 +37,7 @@ impl Table {
                 let scope = Scope::Device(device.address);
                 captions
                     .insert(scope.clone(), vec![format!("{device}, behind {name} on {socket}")]);
-                if *run.division == AggrMode::EachDevice {
+                if *run.aggr_mode == AggrMode::EachDevice {
                     iommus.insert(scope, name.clone());
                 }
             }

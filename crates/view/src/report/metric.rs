@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use metrics_dsl::{Growth, MetricDef, Missing};
 
 use super::html::{Value, prose};
-use super::plot::{Line, Marker, Plot};
+use super::plot::{Curve, Marker, Plot};
 use super::{Panel, Report};
 use crate::fit::cut;
 use crate::time;
@@ -85,7 +85,7 @@ impl<'a> Section<'a> {
     fn repeats(&self, figure: &Figure<'_>) -> bool {
         let iommus = &self.report.header.host.iommus;
         let sockets = BTreeSet::from_iter(iommus.iter().filter_map(|it| it.location.socket));
-        figure.panel.division == AggrMode::Iommu
+        figure.panel.aggr_mode == AggrMode::Iommu
             && !iommus.is_empty()
             && sockets.len() == iommus.len()
     }
@@ -136,13 +136,13 @@ impl<'a> Section<'a> {
 
     fn render_figure(&self, figure: &Figure<'_>) -> Markup {
         let Figure { panel, entries, all_zero, milder, peak } = figure;
-        let caption = match (&panel.division, &entries[..]) {
+        let caption = match (&panel.aggr_mode, &entries[..]) {
             (_, [only]) if only.scope.scope == Scope::All => "Overall",
             (AggrMode::Socket, _) => "By socket",
             (AggrMode::Iommu, _) => "By IOMMU",
             _ => "By device",
         };
-        let lines = entries.iter().map(|entry| Line {
+        let lines = entries.iter().map(|entry| Curve {
             name: &entry.scope.name,
             class: entry.class(),
             columns: panel.traces.columns(&entry.scope.scope, self.position),

@@ -47,7 +47,7 @@ pub struct Report {
 /// The run in one aggregation mode.
 #[derive(Debug)]
 struct Panel {
-    division: AggrMode,
+    aggr_mode: AggrMode,
     summary: Summary,
     traces: Traces,
 }
@@ -70,7 +70,7 @@ impl Report {
         // A panel evaluates the whole and each interval, and the diagnosis about as much again.
         let evaluated = finer.iter().chain([&widest]).flat_map(|it| [(); 3].map(|()| it.clone()));
         replay.bound(&[selection], &Vec::from_iter(evaluated))?;
-        let start = |division| PanelReader::new(selection, &header, division);
+        let start = |aggr_mode| PanelReader::new(selection, &header, aggr_mode);
         let (mut main, mut finer) = (start(widest), Vec::from_iter(finer.into_iter().map(start)));
         // The main panel has the fewest scopes, so it goes last and the cores finish together.
         let diagnosing: Consumer<'_> = Box::new(|it| diagnosis.add(it));
@@ -121,15 +121,15 @@ impl Report {
 }
 
 struct PanelReader {
-    division: AggrMode,
+    aggr_mode: AggrMode,
     survey: Survey,
     traces: Traces,
 }
 
 impl PanelReader {
-    fn new(selection: &Selection, header: &Header, division: AggrMode) -> Self {
-        let survey = Survey::new(selection, header, division.clone());
-        Self { division, survey, traces: Traces::default() }
+    fn new(selection: &Selection, header: &Header, aggr_mode: AggrMode) -> Self {
+        let survey = Survey::new(selection, header, aggr_mode.clone());
+        Self { aggr_mode, survey, traces: Traces::default() }
     }
 
     fn consumer(&mut self) -> Consumer<'_> {
@@ -137,17 +137,17 @@ impl PanelReader {
     }
 
     fn finish(self) -> Panel {
-        let Self { division, survey, mut traces } = self;
+        let Self { aggr_mode, survey, mut traces } = self;
         let mut summary = survey.finish(|rows| traces.add(rows));
-        if matches!(division, AggrMode::Iommu | AggrMode::EachDevice) {
+        if matches!(aggr_mode, AggrMode::Iommu | AggrMode::EachDevice) {
             let is_no_rest =
                 |it: &ScopeRows| matches!(it.scope, Scope::Unattributed(_)) && it.is_idle();
             summary.scopes.retain(|scope| scope.scope != Scope::All && !is_no_rest(scope));
         }
-        if division == AggrMode::Socket && summary.scopes.len() == 2 {
+        if aggr_mode == AggrMode::Socket && summary.scopes.len() == 2 {
             // The only socket is the whole.
             summary.scopes.retain(|scope| !matches!(scope.scope, Scope::Socket(_)));
         }
-        Panel { division, summary, traces }
+        Panel { aggr_mode, summary, traces }
     }
 }

@@ -39,7 +39,7 @@ impl Lane {
         }
     }
 
-    fn marks(self, line: &Line<'_>, column: &Column) -> bool {
+    fn marks(self, line: &Curve<'_>, column: &Column) -> bool {
         match self {
             Self::High => column.high,
             Self::Missing => column.missing,
@@ -50,7 +50,7 @@ impl Lane {
 }
 
 /// One scope's values.
-pub(super) struct Line<'a> {
+pub(super) struct Curve<'a> {
     pub name: &'a str,
     /// Its style class, which its row in the table has too.
     pub class: String,
@@ -66,7 +66,7 @@ pub(super) struct Marker {
 }
 
 pub(super) struct Plot<'a> {
-    lines: Vec<Line<'a>>,
+    lines: Vec<Curve<'a>>,
     spans: &'a [Span],
     limits: &'a [f64],
     time: Axis,
@@ -78,7 +78,7 @@ impl<'a> Plot<'a> {
     pub fn new(
         spans: &'a [Span],
         clock: Option<&WallClock>,
-        mut lines: Vec<Line<'a>>,
+        mut lines: Vec<Curve<'a>>,
         limits: &'a [f64],
     ) -> Option<Self> {
         let [Span { start_ns, .. }, .., Span { end_ns, .. }] = *spans else { return None };
@@ -193,7 +193,7 @@ impl<'a> Plot<'a> {
     }
 
     /// The exact and the estimated parts of a line, as steps: a value holds for its interval.
-    fn steps(&self, line: &Line<'_>) -> [Path; 2] {
+    fn steps(&self, line: &Curve<'_>) -> [Path; 2] {
         let mut paths = [Path::default(), Path::default()];
         let mut previous_y: Option<i32> = None;
         let mut previous_end_ns = 0;
@@ -218,7 +218,7 @@ impl<'a> Plot<'a> {
         paths
     }
 
-    fn lane(&self, line: &Line<'_>, lane: Lane, y: i32) -> Path {
+    fn lane(&self, line: &Curve<'_>, lane: Lane, y: i32) -> Path {
         let mut path = Path::default();
         let columns = line.columns.iter().zip(self.spans);
         for (_, span) in columns.filter(|(column, _)| lane.marks(line, column)) {

@@ -35,7 +35,7 @@ struct Family {
     names: EventSeries,
     sums: Vec<EventSums>,
     /// Kept by their labels, which outlast every plan.
-    places: BTreeMap<Labels, Place>,
+    places: BTreeMap<Labels, ScopeTotals>,
 }
 
 /// Has a query for each event, and so takes one reading of it however many groups hold it.
@@ -49,7 +49,7 @@ struct EventSums {
 type Reading<'a> = (&'a str, Option<(f64, f64)>, f64);
 
 #[derive(Debug, Default)]
-struct Place {
+struct ScopeTotals {
     events: BTreeMap<String, Total>,
     /// The time that all of its counts stand for, in a lean exporter.
     seconds: f64,
@@ -237,7 +237,7 @@ impl EventSums {
     }
 }
 
-impl Place {
+impl ScopeTotals {
     fn add(&mut self, readings: &[Reading<'_>], lean: bool) {
         // One time can stand for all events only in an interval that has them all.
         let times = readings.iter().map(|(_, reading, _)| reading.map(|(_, seconds)| seconds));

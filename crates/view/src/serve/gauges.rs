@@ -53,14 +53,14 @@ impl Gauges {
                 );
             }
         }
-        let divisions = [
+        let aggr_modes = [
             AggrMode::Socket,
             AggrMode::Iommu,
             AggrMode::EachDevice,
             AggrMode::Cgroups(Vec::new()),
         ];
         let evaluators =
-            divisions.map(|division| Evaluator::new(selection, host, division).without_finer());
+            aggr_modes.map(|aggr_mode| Evaluator::new(selection, host, aggr_mode).without_finer());
         Ok(Self { evaluators: Mutex::new(evaluators), metrics })
     }
 

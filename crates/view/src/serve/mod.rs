@@ -153,10 +153,14 @@ impl Exporter {
     }
 
     fn follow(&mut self, plan: &Plan) {
-        let gaps = plan.gaps.iter();
-        let nowhere = gaps.filter(|gap| gap.source.is_none() && self.events.contains(&gap.event));
-        let labels = |gap: &UncountedEvent| {
-            Labels::default().with(EVENT, &gap.event).with("reason", gap.refusal.missing)
+        let uncounted = plan.uncounted.iter();
+        let nowhere = uncounted.filter(|uncounted_event| {
+            uncounted_event.source.is_none() && self.events.contains(&uncounted_event.event)
+        });
+        let labels = |uncounted_event: &UncountedEvent| {
+            Labels::default()
+                .with(EVENT, &uncounted_event.event)
+                .with("reason", uncounted_event.open_error.missing)
         };
         self.unavailable = nowhere.map(labels).collect();
         self.places.follow(plan);

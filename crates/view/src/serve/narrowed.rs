@@ -25,8 +25,11 @@ impl Narrowed {
         let kept = (0..plan.groups.len()).filter(|at| is_kept(&plan.groups[*at].source));
         let kept = Vec::from_iter(kept);
         let groups = kept.iter().map(|at| plan.groups[*at].clone()).collect();
-        let gaps = plan.gaps.iter().filter(|gap| gap.source.as_ref().is_none_or(is_kept));
-        let narrow = Arc::new(Plan { groups, gaps: gaps.cloned().collect() });
+        let uncounted = plan
+            .uncounted
+            .iter()
+            .filter(|uncounted_event| uncounted_event.source.as_ref().is_none_or(is_kept));
+        let narrow = Arc::new(Plan { groups, uncounted: uncounted.cloned().collect() });
         Self { plan: plan.clone(), kept, sample: Sample { plan: narrow, ..Sample::default() } }
     }
 

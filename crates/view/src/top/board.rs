@@ -37,7 +37,7 @@ pub struct Board {
     pub findings: Vec<Finding>,
     diagnosis: Diagnosis,
     widest: AggrMode,
-    /// That of the widest division, which gives `all`, is the first.
+    /// That of the widest aggregation mode, which gives `all`, is the first.
     evaluators: Vec<Evaluator>,
     plan: Option<Arc<Plan>>,
     /// For each scope and metric, its points, the newest last.
@@ -50,16 +50,16 @@ pub struct Entry {
     pub values: ScopeRows,
     /// How busy it is. IOMMU events tell, where there are any.
     pub activity: Option<f64>,
-    /// Its place in its division, which for a device is its rank.
+    /// Its place in its aggregation mode, which for a device is its rank.
     pub rank: usize,
 }
 
 fn evaluators(selection: &Selection, header: &Header, widest: &AggrMode) -> Vec<Evaluator> {
-    let mut divisions = vec![widest.clone()];
+    let mut aggr_modes = vec![widest.clone()];
     if *widest == AggrMode::Socket {
-        divisions.extend([AggrMode::Iommu, AggrMode::EachDevice]);
+        aggr_modes.extend([AggrMode::Iommu, AggrMode::EachDevice]);
     }
-    divisions.into_iter().map(|it| Evaluator::new(selection, &header.host, it)).collect()
+    aggr_modes.into_iter().map(|it| Evaluator::new(selection, &header.host, it)).collect()
 }
 
 impl Board {

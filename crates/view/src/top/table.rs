@@ -79,12 +79,12 @@ pub(super) fn draw(
     area: Rect,
     board: &Board,
     view: &mut View,
-    lines: &[view::Line<'_>],
+    lines: &[view::TreeRow<'_>],
 ) {
-    let name = |line: &view::Line<'_>| text(&(" ".repeat(line.depth) + &line.entry.values.name));
+    let name = |line: &view::TreeRow<'_>| text(&(" ".repeat(line.depth) + &line.entry.values.name));
     let widest = lines.iter().map(|line| name(line).width()).fold(13, usize::max);
     let headings = Heading::of_all(board.selection.metrics(), HEADING_WIDTHS, 2);
-    let devices = |line: &view::Line<'_>| {
+    let devices = |line: &view::TreeRow<'_>| {
         Printable(&line.entry.values.scope.device_names(&board.header.host)).to_string()
     };
     let names = lines.iter().map(|line| cells(&devices(line))).max().unwrap_or(0);

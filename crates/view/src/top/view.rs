@@ -44,7 +44,7 @@ pub(super) struct View {
 }
 
 /// A row of the table.
-pub(super) struct Line<'b> {
+pub(super) struct TreeRow<'b> {
     pub entry: &'b Entry,
     pub depth: usize,
 }
@@ -56,7 +56,7 @@ impl View {
     }
 
     /// The rows, as a tree in which each level is sorted.
-    pub fn lines<'b>(&self, board: &'b Board) -> Vec<Line<'b>> {
+    pub fn lines<'b>(&self, board: &'b Board) -> Vec<TreeRow<'b>> {
         let root = self.iommu.clone().map_or(Scope::All, Scope::Pmu);
         let mut entries: Vec<_> =
             board.entries.iter().map(|e| (e, board.parent(&e.values.scope))).collect();
@@ -64,7 +64,7 @@ impl View {
         let (mut lines, mut pending) =
             (Vec::new(), Vec::from_iter(board.entry(&root).map(|e| (e, 0))));
         while let Some((entry, depth)) = pending.pop() {
-            lines.push(Line { entry, depth });
+            lines.push(TreeRow { entry, depth });
             let scope = &entry.values.scope;
             // Among many IOMMUs, only the devices that have traffic are worth a row.
             let shows_all = depth == 0 || !matches!(scope, Scope::Pmu(_));
@@ -77,8 +77,8 @@ impl View {
     }
 
     /// The position of the cursor among `lines`.
-    pub fn cursor(&self, lines: &[Line<'_>]) -> usize {
-        let is_chosen = |line: &Line<'_>| Some(&line.entry.values.scope) == self.cursor.as_ref();
+    pub fn cursor(&self, lines: &[TreeRow<'_>]) -> usize {
+        let is_chosen = |line: &TreeRow<'_>| Some(&line.entry.values.scope) == self.cursor.as_ref();
         lines.iter().position(is_chosen).unwrap_or(0)
     }
 

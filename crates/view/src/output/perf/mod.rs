@@ -51,7 +51,7 @@ pub(super) struct Perf {
 }
 
 struct Columns {
-    lines: Vec<order::Line>,
+    lines: Vec<order::CountRow>,
     /// For each metric, `unit  name`.
     labels: Vec<String>,
 }
@@ -65,7 +65,7 @@ struct Page<'a> {
 
 impl Perf {
     pub fn new(layout: PerfLayout, run: Run<'_>) -> Self {
-        let scope_key = layout.by_scope.then_some(match run.division {
+        let scope_key = layout.by_scope.then_some(match run.aggr_mode {
             AggrMode::Socket => "socket",
             AggrMode::Node => "node",
             AggrMode::Iommu => "iommu",

@@ -9,7 +9,7 @@ use model::select::answers_to;
 
 /// One line of the layouts with counts. Metrics are given by their positions.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Line {
+pub(super) struct CountRow {
     /// A metric that reads the line's event, and the event's place among that metric's.
     pub event: Option<(usize, usize)>,
     pub metric: Option<usize>,
@@ -19,7 +19,7 @@ pub(super) struct Line {
 /// shares the events of an earlier one that has them all, and is shown beside its least used event.
 ///
 /// Here each event has one line, however many metrics read it, so that a script can add lines up.
-pub(super) fn lines(metrics: &[MetricDef], names: &[String]) -> Vec<Line> {
+pub(super) fn lines(metrics: &[MetricDef], names: &[String]) -> Vec<CountRow> {
     let events: Vec<Vec<&str>> = metrics.iter().map(|m| m.formula.events().collect()).collect();
     let mut order: Vec<usize> = (0..metrics.len()).collect();
     order.sort_by_cached_key(|at| {
@@ -53,9 +53,9 @@ pub(super) fn lines(metrics: &[MetricDef], names: &[String]) -> Vec<Line> {
                 .map(|place| (widest, place));
             let beside = cluster.iter().zip(&homes).rev().filter(|(_, own)| **own == home);
             lines.extend(
-                beside.map(|(metric, _)| Line { event: event.take(), metric: Some(*metric) }),
+                beside.map(|(metric, _)| CountRow { event: event.take(), metric: Some(*metric) }),
             );
-            lines.extend(event.map(|event| Line { event: Some(event), metric: None }));
+            lines.extend(event.map(|event| CountRow { event: Some(event), metric: None }));
         }
     }
     lines

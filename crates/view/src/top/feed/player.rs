@@ -38,8 +38,9 @@ impl Player {
     ) -> Result<(Self, Board)> {
         let selection = select(&replay, catalogue, names)?;
         // The board evaluates up to these, and keeps a history.
-        let divisions = [AggrMode::Iommu, AggrMode::EachDevice];
-        replay.bound(&[&selection], &[&divisions[..], &divisions, &[AggrMode::Socket]].concat())?;
+        let aggr_modes = [AggrMode::Iommu, AggrMode::EachDevice];
+        replay
+            .bound(&[&selection], &[&aggr_modes[..], &aggr_modes, &[AggrMode::Socket]].concat())?;
         let mut board = Board::new(
             catalogue,
             replay.header().clone(),
