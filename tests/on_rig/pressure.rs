@@ -58,9 +58,10 @@ fn eight_counters() {
     exact.assert_said(&["amd_iommu_0 to amd_iommu_7, each: exact"]);
     assert_steady(&twelve.rows(), true, 1.0);
     twelve.assert_said(&["2 groups are multiplexed: 12 events, 8 counters", "estimates"]);
-    // A group's counters start one after another, and here the kernel restarts it every 4 ms.
-    for run in [flexible, pinned, total] {
-        assert_steady(&run.rows(), true, 3.0);
+    // Where the kernel multiplexes, a group's leader gets stray counts once a turn.
+    for (run, percent) in [(flexible, 3.0), (pinned, 1.0), (total, 1.0)] {
+        eprintln!("{}", run.stdout);
+        assert_steady(&run.rows(), true, percent);
         assert_eq!(run.rows().row("S0", NESTED).get("estimate"), None);
     }
 
@@ -75,9 +76,8 @@ fn eight_counters() {
         [0, series.len() - 2].map(|at| (coverage[at].is_some(), series[at].get("estimate"))),
         [(true, None); 2]
     );
-    for row in series[..series.len() - 1].iter().filter(|row| row["coverage"].as_f64() > Some(0.3))
-    {
-        assert_near(row["value"].as_f64().unwrap(), 75.0, 3.0);
+    for value in series[..series.len() - 1].iter().filter_map(|row| row["value"].as_f64()) {
+        assert_near(value, 75.0, 3.0);
     }
 }
 

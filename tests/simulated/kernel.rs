@@ -26,6 +26,8 @@ pub struct Hardware {
     pub filter: Cell<Filter>,
     /// Counters that others have pinned on CPU 1.
     pub pinned: Cell<usize>,
+    /// From this time on, others have pinned a counter of the first IOMMU.
+    pub iommu_pinned_ns: Cell<u64>,
     /// A config that the core PMU does not have.
     pub lacked: Cell<Option<u64>>,
     /// The process is held up for this long, before the call with this number.
@@ -68,6 +70,7 @@ impl Default for Hardware {
             flows: RefCell::default(),
             filter: Cell::default(),
             pinned: Cell::default(),
+            iommu_pinned_ns: Cell::new(u64::MAX),
             lacked: Cell::default(),
             hold_up: Cell::default(),
             calls: Cell::default(),
@@ -184,11 +187,17 @@ impl Group {
             self.iommu.map_or(self.attrs.len() <= CORE_COUNTERS - pinned, |_| self.has_counters);
         self.totals.enabled_ns += now - before;
         if runs {
-            self.totals.running_ns += now - before;
+            let is_full = self.iommu == Some(0) && self.attrs.len() == IOMMU_COUNTERS;
+            let until =
+                if is_full { hardware.iommu_pinned_ns.get().clamp(before, now) } else { now };
+            self.totals.running_ns += until - before;
+            let events = |attr, ns| self.iommu.map_or(ns, |_| hardware.events(attr, ns));
             for (count, attr) in self.totals.counts.iter_mut().zip(&self.attrs) {
-                let events = |ns| self.iommu.map_or(ns, |_| hardware.events(attr, ns));
-                *count += events(now) - events(before);
+                *count += events(attr, until) - events(attr, before);
             }
+            // The leader counts while the kernel tries the group in vain.
+            let strays = events(&self.attrs[0], now) - events(&self.attrs[0], until);
+            self.totals.counts[0] += strays / 100;
         }
     }
 

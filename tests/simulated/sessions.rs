@@ -7,7 +7,7 @@ use metrics_dsl::Missing;
 use super::kernel::CORE_COUNTERS;
 use super::machine::{IOMMUS, Machine};
 use analyze::evaluate::Evaluator;
-use collect::count::Session;
+use collect::count::{Session, Traffic};
 use model::sample::{Group, Header, Target};
 use model::scope::AggrMode;
 use store::recording::Recorder;
@@ -68,6 +68,26 @@ fn a_starved_cpu_gets_smaller_groups_until_there_is_room_again() {
     machine.hardware.sleep(Duration::from_secs(1));
     session.sample().unwrap();
     assert_eq!(groups_on(&session, 1), at_first);
+}
+
+#[test]
+fn stray_counts_of_a_displaced_group_never_outweigh_its_true_ones() {
+    let nested = |pinned_ms: u64| {
+        let machine = Machine::new(2);
+        let reads = [("read_tot", 4), ("read_nst", 3)];
+        machine.send((0, 0x100), Duration::from_micros(10), [0.0, 9.0], &reads);
+        let selection = machine.select(&["iommuptw", "iommudte"]);
+        let mut scheduler = machine.start(&selection, Traffic::default(), Some(1000));
+        machine.hardware.iommu_pinned_ns.set((1000 + pinned_ms) * 1_000_000);
+        let samples = machine.run(&mut scheduler, 3.5);
+        let value = |samples| {
+            let values = machine.evaluate(&selection, AggrMode::Socket, samples);
+            values.row("S0", "nested_read_ratio").value.map(f64::round)
+        };
+        [&samples[..1], &samples[1..2], &samples[2..], &samples].map(value)
+    };
+    assert_eq!(nested(20), [Ok(75.0), Err(Missing::NeverScheduled), Ok(75.0), Ok(75.0)]);
+    assert_eq!(nested(800), [Ok(75.0); 4]);
 }
 
 #[test]

@@ -80,16 +80,14 @@ pub(super) struct Context {
     multiplexer: Multiplexer,
     /// When it last tried how many counters are free.
     fitted: Option<Instant>,
-    /// The worst that its groups met in the last interval.
-    contention: Contention,
     /// Whether its counters have died, as they do when their CPU goes offline.
     pub dead: bool,
 }
 
 impl Context {
     pub fn new(demand: usize, groups: Groups, devices: Devices) -> Self {
-        let (multiplexer, contention) = (Multiplexer::default(), Contention::None);
-        Self { demand, groups, devices, multiplexer, fitted: None, contention, dead: false }
+        let multiplexer = Multiplexer::default();
+        Self { demand, groups, devices, multiplexer, fitted: None, dead: false }
     }
 
     pub fn source(&self) -> &Source {
@@ -227,11 +225,8 @@ impl Context {
 
     /// Ends the interval. Its groups then hold their readings, until [`Self::begin_interval`].
     pub fn end_interval(&mut self, tick: Tick, shared: &Shared<'_>) {
-        let Groups { source, driver, list, window_start, .. } = &mut self.groups;
-        *window_start = Some(shared.kernel.now());
-        let end =
-            |it: &mut OpenGroup| it.end_interval(shared.kernel, driver.stop_to_read, !tick.last);
-        self.contention = list.iter_mut().map(end).max().unwrap_or_default();
+        self.groups.end_interval(!tick.last, shared);
+        let Groups { source, list, .. } = &self.groups;
         let least_ns = match source.target {
             Target::Cgroup(_) => 0,
             // Its clock stops for good when its CPU goes offline. Two clocks may differ a little.
@@ -290,7 +285,8 @@ impl Context {
         if pmu.is_software() || groups.source.follows_tasks() || groups.list.is_empty() {
             return false;
         }
-        let starved = self.contention == Contention::Starved;
+        let contention = groups.contention();
+        let starved = contention == Contention::Starved;
         if starved && groups.capacity > 0 && pmu.is_uncore() {
             return true;
         }
@@ -302,7 +298,7 @@ impl Context {
             && groups.capacity < self.useful_counters(shared.demand).min(limit);
         // Where the kernel multiplexes our own groups, waiting is no news.
         let crowded = (groups.driver.user_multiplexing || groups.list.len() == 1)
-            && self.contention == Contention::Waited;
+            && contention != Contention::None;
         (starved || short || crowded)
             && self.fitted.is_none_or(|fitted| shared.kernel.now() - fitted >= REFIT_PERIOD)
     }

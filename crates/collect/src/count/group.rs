@@ -22,6 +22,7 @@ pub(super) enum Contention {
     #[default]
     None,
     Waited,
+    MostlyWaited,
     Starved,
 }
 
@@ -34,6 +35,8 @@ pub(super) struct OpenGroup {
     pub served: Duration,
     /// What it has counted since the search last looked.
     pub recent: Reading,
+    /// Of the interval that ended last.
+    pub contention: Contention,
     counters: Option<Box<dyn Counters>>,
     is_running: bool,
     /// Whether it has run since the last read.
@@ -67,6 +70,7 @@ impl OpenGroup {
             schedule,
             served: Duration::ZERO,
             recent: zero.clone(),
+            contention: Contention::None,
             counters: Some(counters),
             is_running: false,
             is_unread: false,
@@ -168,12 +172,7 @@ impl OpenGroup {
     }
 
     /// Ends its interval, and leaves it running if it was and `goes_on`.
-    pub fn end_interval(
-        &mut self,
-        kernel: &dyn Kernel,
-        stop_to_read: bool,
-        goes_on: bool,
-    ) -> Contention {
+    pub fn end_interval(&mut self, kernel: &dyn Kernel, stop_to_read: bool, goes_on: bool) {
         let (was_running, before) = (self.is_running, kernel.now());
         self.switch(was_running && !stop_to_read);
         // Taken while it stands still, so that no delay can part this from its enabled time. After
@@ -182,8 +181,9 @@ impl OpenGroup {
         self.read();
         self.switch(was_running && (goes_on || !stop_to_read));
 
-        let contention = match self.interval() {
+        self.contention = match self.interval() {
             Some(it) if it.running_ns == 0 && it.enabled_ns > 0 => Contention::Starved,
+            Some(it) if it.running_ns < it.enabled_ns / 2 => Contention::MostlyWaited,
             Some(it) if it.running_ns < it.enabled_ns => Contention::Waited,
             _ => Contention::None,
         };
@@ -194,7 +194,12 @@ impl OpenGroup {
             self.interval.enabled_ns += uncounted.as_nanos() as u64;
         }
         self.ran_throughout = was_running;
-        contention
+    }
+
+    /// Takes the interval that has just ended as one in which it never ran.
+    pub fn starve(&mut self) {
+        (self.interval.running_ns, self.contention) = (0, Contention::Starved);
+        self.interval.counts.fill(0);
     }
 
     /// What it counted in the interval that has just ended, unless that was lost.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::context::Shared;
 use super::demand::Demand;
-use super::group::{OpenGroup, Schedule};
+use super::group::{Contention, OpenGroup, Schedule};
 use super::kernel::{Attachment, OpenFailure};
 use super::layout::{Filters, Layout, Wanted};
 use super::tracker::Rate;
@@ -106,6 +106,29 @@ impl Groups {
             seconds,
             is_exact: group.schedule == Schedule::Always,
         })
+    }
+
+    pub fn contention(&self) -> Contention {
+        self.list.iter().map(|group| group.contention).max().unwrap_or_default()
+    }
+
+    /// Ends each group's interval.
+    ///
+    /// The kernel finds that a group does not fit by starting its counters until one fails, and
+    /// keeps what they counted meanwhile. Beside a pinned counter it does so at every tick, which
+    /// can outweigh a short true count. Where groups only take turns, it does so once a turn.
+    pub fn end_interval(&mut self, goes_on: bool, shared: &Shared<'_>) {
+        self.window_start = Some(shared.kernel.now());
+        for group in &mut self.list {
+            group.end_interval(shared.kernel, self.driver.stop_to_read, goes_on);
+        }
+        let is_doubtful = |group: &OpenGroup| group.contention == Contention::MostlyWaited;
+        if self.driver.user_multiplexing
+            && self.list.iter().any(is_doubtful)
+            && self.free_counters(self.capacity, shared) < self.capacity
+        {
+            self.list.iter_mut().filter(|group| is_doubtful(group)).for_each(OpenGroup::starve);
+        }
     }
 
     /// Whether the groups get onto the PMU together.
