@@ -182,9 +182,9 @@ fn explain_finding(finding: &FindingDef, out: &mut dyn Write) -> io::Result<()> 
 
 fn heading(group: &GroupDef, out: &mut dyn Write) -> io::Result<()> {
     let (name, description) = (Printable(&group.name), Printable(&group.description));
-    let uncounted_event = if group.description.is_empty() { "" } else { " " };
+    let gap = if group.description.is_empty() { "" } else { " " };
     let overview = if group.overview { ", in the overview" } else { "" };
-    writeln!(out, "{name}: {description}{uncounted_event}({}{overview})", group.models)
+    writeln!(out, "{name}: {description}{gap}({}{overview})", group.models)
 }
 
 fn field(out: &mut dyn Write, label: &str, text: &str) -> io::Result<()> {

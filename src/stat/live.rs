@@ -80,13 +80,10 @@ fn no_such_scopes(args: &Args, plan: &Plan) -> Error {
     } else if args.scope.is_of_iommus() {
         Error::usage("none of these metrics is counted by an IOMMU, or no IOMMU has a device")
     } else if plan.sources().all(|it| it.target.is_uncore()) {
-        plan.uncounted
-            .first()
-            .map(|uncounted_event| uncounted_event.open_error.clone().into())
-            .unwrap_or_else(|| {
-                Error::usage("these metrics are uncore, and belong to no cgroup, thread or core")
-                    .with_help("IOMMU metrics are divided by --per-device and --per-vm")
-            })
+        plan.uncounted.first().map(|it| it.open_error.clone().into()).unwrap_or_else(|| {
+            Error::usage("these metrics are uncore, and belong to no cgroup, thread or core")
+                .with_help("IOMMU metrics are divided by --per-device and --per-vm")
+        })
     } else {
         Error::usage("a process's counts belong to no one CPU, node or socket").with_help("add -a")
     }

@@ -34,9 +34,9 @@ pub fn refuse_perf_flag(error: &clap::Error) -> Option<Error> {
     let given = given?.to_string();
     let (_, instead) =
         UNSUPPORTED.iter().find(|(flags, _)| flags.split(' ').any(|flag| flag == given))?;
-    let open_error =
+    let refusal =
         Error::usage(format!("`{given}` is a flag of perf stat that metric-eval does not support"));
-    Some(open_error.with_help(*instead))
+    Some(refusal.with_help(*instead))
 }
 
 /// `metric-eval stat -M …` is perf's command line, and not a wish to count stat(1).

@@ -219,17 +219,12 @@ impl Checkup {
         for ((rank, verdict), groups) in by_verdict {
             self.add("groups", rank == 0, format!("{verdict}: {}", groups.join(", ")));
         }
-        let uncounted = system
-            .uncounted
-            .iter()
-            .filter(|uncounted_event| uncounted_event.open_error.missing != Missing::NoPermission);
-        let uncounted = uncounted
-            .filter(|uncounted_event| !self.explained.contains(&uncounted_event.open_error));
-        let causes = BTreeSet::from_iter(uncounted.map(|uncounted_event| {
-            match uncounted_event.open_error.missing {
-                Missing::NoPmu => uncounted_event.open_error.cause.clone(),
-                _ => format!("{}: {}", uncounted_event.event, uncounted_event.open_error.cause),
-            }
+        let uncounted =
+            system.uncounted.iter().filter(|it| it.open_error.missing != Missing::NoPermission);
+        let uncounted = uncounted.filter(|it| !self.explained.contains(&it.open_error));
+        let causes = BTreeSet::from_iter(uncounted.map(|it| match it.open_error.missing {
+            Missing::NoPmu => it.open_error.cause.clone(),
+            _ => format!("{}: {}", it.event, it.open_error.cause),
         }));
         self.more(causes);
     }

@@ -305,17 +305,13 @@ impl Plan {
     /// Every source that is named, those that count nothing too, and maybe more than once.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let counting = self.groups.iter().map(|group| &group.source);
-        counting.chain(
-            self.uncounted.iter().filter_map(|uncounted_event| uncounted_event.source.as_ref()),
-        )
+        counting.chain(self.uncounted.iter().filter_map(|it| it.source.as_ref()))
     }
 
     /// The same, without the devices that are only named.
     pub fn counting_sources(&self) -> impl Iterator<Item = &Source> {
         let counting = self.groups.iter().filter(|it| !it.events.is_empty()).map(|it| &it.source);
-        counting.chain(
-            self.uncounted.iter().filter_map(|uncounted_event| uncounted_event.source.as_ref()),
-        )
+        counting.chain(self.uncounted.iter().filter_map(|it| it.source.as_ref()))
     }
 
     /// Whether `perf_event_open` counts anything. Anyone may read the statistics of devices.

@@ -189,9 +189,7 @@ impl EventSet {
 
     pub fn named_by(plan: &Plan) -> Self {
         let mut set = Self::counted_by(plan);
-        set.0.extend(
-            plan.uncounted.iter().map(|uncounted_event| EventId::new(&uncounted_event.event)),
-        );
+        set.0.extend(plan.uncounted.iter().map(|it| EventId::new(&it.event)));
         set
     }
 

@@ -153,15 +153,12 @@ impl Coverage {
             add(&what, (cause, help));
         }
         if gap_ns > LEAST_GAP_NS {
-            let [uncounted_event, all] =
+            let [gap, all] =
                 [gap_ns, gap_ns.saturating_add(traffic.total_ns)].map(|ns| Short(ns as f64 / 1e9));
             let help = "--from and --to choose the time to judge";
             add(
                 "gaps",
-                (
-                    format!("nothing was recorded for {uncounted_event} of {all} seconds"),
-                    Some(help.into()),
-                ),
+                (format!("nothing was recorded for {gap} of {all} seconds"), Some(help.into())),
             );
         }
         let suspected = Vec::from_iter(self.suspected(judge, traffic).filter(|_| !has_problem));

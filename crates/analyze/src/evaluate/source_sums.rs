@@ -143,13 +143,9 @@ impl SourceSums {
         self.plan = Some(plan.clone());
         self.scales = plan.groups.iter().map(|it| ReadFormat::of(it).scale(None)).collect();
         let availabilities = self.availabilities(plan);
-        let nowhere =
-            plan.uncounted.iter().filter(|uncounted_event| uncounted_event.source.is_none());
-        let nowhere: HashMap<_, _> = nowhere
-            .map(|uncounted_event| {
-                (EventId::new(&uncounted_event.event), uncounted_event.open_error.missing)
-            })
-            .collect();
+        let nowhere = plan.uncounted.iter().filter(|it| it.source.is_none());
+        let nowhere: HashMap<_, _> =
+            nowhere.map(|it| (EventId::new(&it.event), it.open_error.missing)).collect();
 
         self.readers.clear();
         for query in 0..self.queries.len() {
@@ -223,15 +219,15 @@ impl SourceSums {
                 }
             }
         }
-        for uncounted_event in &plan.uncounted {
-            if let Some((source, by_source)) = uncounted_event
+        for uncounted in &plan.uncounted {
+            if let Some((source, by_source)) = uncounted
                 .source
                 .as_ref()
-                .zip(availabilities.get_mut(&EventId::new(&uncounted_event.event)))
+                .zip(availabilities.get_mut(&EventId::new(&uncounted.event)))
             {
                 by_source
                     .entry(self.number(source))
-                    .or_insert(Availability::Missing(uncounted_event.open_error.missing));
+                    .or_insert(Availability::Missing(uncounted.open_error.missing));
             }
         }
 

@@ -8,7 +8,7 @@ use metrics_dsl::{EventId, Role};
 use model::driver::CLOCK_PROFILE;
 use model::event::OpenError;
 use model::notice::Notice;
-use model::sample::{FilterTrust, Plan, Source, Target};
+use model::sample::{FilterTrust, Plan, Source, Target, UncountedEvent};
 use model::scope::AggrMode;
 use model::select::Selection;
 
@@ -19,18 +19,13 @@ pub fn plan_notices(plan: &Plan, selection: &Selection, aggr_mode: &AggrMode) ->
     let mut refusals: Vec<(&OpenError, BTreeSet<&str>)> = Vec::new();
     // A probe's count for one device is in no scope but that device's.
     let is_shown = |it: &Source| it.device.is_none() || it.is_iommu() || aggr_mode.is_by_device();
-    let uncounted = plan
-        .uncounted
-        .iter()
-        .filter(|uncounted_event| uncounted_event.source.as_ref().is_none_or(is_shown));
-    for uncounted_event in
-        uncounted.filter(|uncounted_event| wanted.contains(&EventId::new(&uncounted_event.event)))
+    let shown = plan.uncounted.iter().filter(|it| it.source.as_ref().is_none_or(is_shown));
+    for UncountedEvent { event, open_error, .. } in
+        shown.filter(|it| wanted.contains(&EventId::new(&it.event)))
     {
-        match refusals.iter_mut().find(|(open_error, _)| **open_error == uncounted_event.open_error)
-        {
-            Some((_, events)) => drop(events.insert(&uncounted_event.event)),
-            None => refusals
-                .push((&uncounted_event.open_error, BTreeSet::from([&*uncounted_event.event]))),
+        match refusals.iter_mut().find(|(known, _)| *known == open_error) {
+            Some((_, events)) => drop(events.insert(event)),
+            None => refusals.push((open_error, BTreeSet::from([&**event]))),
         }
     }
     let mut notes: Vec<Notice> =

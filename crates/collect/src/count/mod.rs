@@ -365,14 +365,11 @@ impl Session {
         let counted: HashSet<&String> =
             plan.groups.iter().flat_map(|group| &group.events).collect();
         let mut seen = HashSet::new();
-        plan.uncounted.retain_mut(|uncounted_event| {
-            let on_cpu = uncounted_event
-                .source
-                .as_ref()
-                .is_some_and(|s| !matches!(s.target, Target::Uncore(_)));
-            if on_cpu && !counted.contains(&uncounted_event.event) {
-                uncounted_event.source = None;
-                return seen.insert(uncounted_event.event.clone());
+        plan.uncounted.retain_mut(|it| {
+            let on_cpu = it.source.as_ref().is_some_and(|s| !matches!(s.target, Target::Uncore(_)));
+            if on_cpu && !counted.contains(&it.event) {
+                it.source = None;
+                return seen.insert(it.event.clone());
             }
             true
         });

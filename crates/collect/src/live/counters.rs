@@ -144,9 +144,7 @@ impl Counters {
                     .into(),
             );
         }
-        let refused = |uncounted_event: &UncountedEvent| {
-            uncounted_event.open_error.missing == Missing::NoPermission
-        };
+        let refused = |it: &UncountedEvent| it.open_error.missing == Missing::NoPermission;
         if self.overview && plan.uncounted.iter().any(refused) {
             notes.push(
                 "some metrics were skipped: permission denied; see `metric-eval doctor`".into(),
@@ -217,17 +215,14 @@ fn subject(spec: &RunSpec<'_>, resolver: &mut Resolver<'_>) -> (Subject, bool) {
 /// Says why not one metric can be counted.
 fn nothing_counts(plan: &Plan, selection: &Selection) -> Error {
     // Of several causes, a denied permission is the one that the user can mend.
-    let uncounted_event = plan.uncounted.iter().min_by_key(|uncounted_event| {
-        (
-            uncounted_event.open_error.missing != Missing::NoPermission,
-            uncounted_event.event.contains(':'),
-        )
-    });
-    match uncounted_event {
-        Some(uncounted_event) => {
-            let mut open_error = uncounted_event.open_error.clone();
-            open_error.cause =
-                format!("cannot count {}: {}", uncounted_event.event, open_error.cause);
+    let blamed = plan
+        .uncounted
+        .iter()
+        .min_by_key(|it| (it.open_error.missing != Missing::NoPermission, it.event.contains(':')));
+    match blamed {
+        Some(blamed) => {
+            let mut open_error = blamed.open_error.clone();
+            open_error.cause = format!("cannot count {}: {}", blamed.event, open_error.cause);
             open_error.into()
         }
         None if selection.metrics().is_empty() => Error::new("no metric is offered for this host")

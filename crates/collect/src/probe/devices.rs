@@ -192,7 +192,7 @@ fn why_untold(fact: Fact) -> OpenError {
 
 impl Probe for Devices {
     fn enter_in(&self, plan: &mut Plan) {
-        let uncounted_event = |event: &str, source, open_error| UncountedEvent {
+        let entry = |event: &str, source, open_error| UncountedEvent {
             event: event.into(),
             source,
             open_error,
@@ -204,18 +204,14 @@ impl Probe for Devices {
             }
             let events = statistics.map(|count| owned(&statistics::EVENTS[..count]));
             plan.groups.extend(events.map(|events| Group::new(source.clone(), events)));
-            plan.uncounted.extend(
-                uncounted
-                    .iter()
-                    .map(|it| uncounted_event(it.0, Some(source.clone()), it.1.clone())),
-            );
+            plan.uncounted
+                .extend(uncounted.iter().map(|it| entry(it.0, Some(source.clone()), it.1.clone())));
         }
         if self.statistics.as_ref().is_some_and(|it| it.totals().is_empty()) {
             let open_error =
                 OpenError::new(Missing::NoPmu, "no PCI device has an interface or a disk");
-            plan.uncounted.extend(
-                statistics::EVENTS.map(|event| uncounted_event(event, None, open_error.clone())),
-            );
+            plan.uncounted
+                .extend(statistics::EVENTS.map(|event| entry(event, None, open_error.clone())));
         }
     }
 

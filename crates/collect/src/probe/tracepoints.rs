@@ -106,12 +106,12 @@ impl Probe for ByDevice {
                 ),
                 Err(error) => error.clone(),
             };
-            let uncounted_event = |event| UncountedEvent {
+            let uncounted = |event| UncountedEvent {
                 event,
                 source: Some(source.clone()),
                 open_error: open_error.clone(),
             };
-            plan.uncounted.extend(names().map(uncounted_event));
+            plan.uncounted.extend(names().map(uncounted));
         }
     }
 

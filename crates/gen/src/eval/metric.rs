@@ -23,7 +23,7 @@ pub fn evaluate(
     for metric in offered {
         match bind(catalogue, metric, given) {
             Ok(inputs) => fitting.push((metric, inputs)),
-            Err(open_error) => refusals.push(open_error),
+            Err(refusal) => refusals.push(refusal),
         }
     }
     let models = || Vec::from_iter(named.clone().map(|it| it.models.to_string())).join(", ");

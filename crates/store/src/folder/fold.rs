@@ -131,8 +131,9 @@ impl Members {
 }
 
 fn retarget(Plan { groups, uncounted }: &mut Plan, number: u32) {
-    let of_gaps = uncounted.iter_mut().filter_map(|UncountedEvent { source, .. }| source.as_mut());
-    let sources = groups.iter_mut().map(|group| &mut group.source).chain(of_gaps);
+    let of_uncounted =
+        uncounted.iter_mut().filter_map(|UncountedEvent { source, .. }| source.as_mut());
+    let sources = groups.iter_mut().map(|group| &mut group.source).chain(of_uncounted);
     sources.for_each(|source| source.target = Target::Cpus(number));
 }
 

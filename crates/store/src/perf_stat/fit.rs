@@ -43,9 +43,7 @@ impl<'c> RecordedEvents<'c> {
             }
         }
         let counted = plan.groups.iter().flat_map(|group| &group.events);
-        let names: BTreeSet<_> = counted
-            .chain(plan.uncounted.iter().map(|uncounted_event| &uncounted_event.event))
-            .collect();
+        let names: BTreeSet<_> = counted.chain(plan.uncounted.iter().map(|it| &it.event)).collect();
         let pmus: BTreeSet<_> = plan.sources().map(|source| &*source.pmu).collect();
         let cores =
             Vec::from_iter(pmus.into_iter().filter(|pmu| is_core_pmu(pmu) && *pmu != "cpu"));

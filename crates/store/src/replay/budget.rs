@@ -68,9 +68,8 @@ impl Budget {
     /// Counts what `plan` adds to those before it in the replay of this `name`.
     pub fn admit(&mut self, plan: &Plan, name: &str) -> Result<()> {
         let counted = plan.groups.iter().map(|group| (&group.source, &group.events[..]));
-        let uncounted = (plan.uncounted.iter()).filter_map(|uncounted_event| {
-            Some((uncounted_event.source.as_ref()?, std::slice::from_ref(&uncounted_event.event)))
-        });
+        let uncounted = (plan.uncounted.iter())
+            .filter_map(|it| Some((it.source.as_ref()?, std::slice::from_ref(&it.event))));
         let mut counts = 0;
         for (source, events) in counted.chain(uncounted) {
             let family = self.families.entry(pmu_family(&source.pmu).to_owned()).or_default();

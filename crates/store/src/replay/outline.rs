@@ -19,7 +19,7 @@ pub(super) struct Outline {
     plan: Plan,
     /// With whether the group is one of a search for devices.
     known_groups: HashSet<(Source, Vec<String>, bool)>,
-    known_gaps: HashSet<(Option<Source>, String)>,
+    known_uncounted: HashSet<(Option<Source>, String)>,
     events: usize,
 }
 
@@ -60,13 +60,10 @@ impl Outline {
                 self.plan.groups.push(group.clone());
             }
         }
-        for uncounted_event in &plan.uncounted {
-            if self
-                .known_gaps
-                .insert((uncounted_event.source.clone(), uncounted_event.event.clone()))
-            {
+        for uncounted in &plan.uncounted {
+            if self.known_uncounted.insert((uncounted.source.clone(), uncounted.event.clone())) {
                 self.events += 1;
-                self.plan.uncounted.push(uncounted_event.clone());
+                self.plan.uncounted.push(uncounted.clone());
             }
         }
         if self.events > MOST_EVENTS {

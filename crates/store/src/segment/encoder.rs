@@ -145,9 +145,7 @@ impl Encoder {
         self.plan_numbers.clear();
         put(&mut self.plan_numbers, groups.len() as u64);
         groups.iter().try_for_each(|group| self.define(block::GROUP, &wire::Group::from(group)))?;
-        uncounted.iter().try_for_each(|uncounted_event| {
-            self.define(block::UNCOUNTED, &wire::Gap::from(uncounted_event))
-        })?;
+        uncounted.iter().try_for_each(|it| self.define(block::UNCOUNTED, &wire::Gap::from(it)))?;
         self.plan = Some(plan.clone());
         Ok(())
     }

@@ -132,14 +132,7 @@ impl SegmentReader {
             }
         }
         let groups = self.groups.iter().map(|(group, _)| group.clone()).collect();
-        Plan {
-            groups,
-            uncounted: self
-                .uncounted
-                .iter()
-                .map(|(uncounted_event, _)| uncounted_event.clone())
-                .collect(),
-        }
+        Plan { groups, uncounted: self.uncounted.iter().map(|(it, _)| it.clone()).collect() }
     }
 
     /// Moves to the next block of samples, if there is one, and tells whether a header came first.

@@ -154,13 +154,9 @@ impl Exporter {
 
     fn follow(&mut self, plan: &Plan) {
         let uncounted = plan.uncounted.iter();
-        let nowhere = uncounted.filter(|uncounted_event| {
-            uncounted_event.source.is_none() && self.events.contains(&uncounted_event.event)
-        });
-        let labels = |uncounted_event: &UncountedEvent| {
-            Labels::default()
-                .with(EVENT, &uncounted_event.event)
-                .with("reason", uncounted_event.open_error.missing)
+        let nowhere = uncounted.filter(|it| it.source.is_none() && self.events.contains(&it.event));
+        let labels = |it: &UncountedEvent| {
+            Labels::default().with(EVENT, &it.event).with("reason", it.open_error.missing)
         };
         self.unavailable = nowhere.map(labels).collect();
         self.places.follow(plan);

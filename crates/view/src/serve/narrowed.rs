@@ -25,10 +25,7 @@ impl Narrowed {
         let kept = (0..plan.groups.len()).filter(|at| is_kept(&plan.groups[*at].source));
         let kept = Vec::from_iter(kept);
         let groups = kept.iter().map(|at| plan.groups[*at].clone()).collect();
-        let uncounted = plan
-            .uncounted
-            .iter()
-            .filter(|uncounted_event| uncounted_event.source.as_ref().is_none_or(is_kept));
+        let uncounted = plan.uncounted.iter().filter(|it| it.source.as_ref().is_none_or(is_kept));
         let narrow = Arc::new(Plan { groups, uncounted: uncounted.cloned().collect() });
         Self { plan: plan.clone(), kept, sample: Sample { plan: narrow, ..Sample::default() } }
     }
